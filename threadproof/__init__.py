@@ -1,0 +1,1 @@
+"""A conformance and benchmark harness for LangGraph-style thread backends."""

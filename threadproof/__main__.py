@@ -1,0 +1,3 @@
+from threadproof.cli import main
+
+main()

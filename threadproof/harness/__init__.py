@@ -1,0 +1,1 @@
+"""Targets, their databases, and the conformance suites."""

@@ -1,0 +1,1 @@
+"""Result formats, statistics, the regression gate and rendering."""
