@@ -42,7 +42,7 @@ class ScriptedModel(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         script = script_of(messages)
         chunks = [
-            AIMessageChunk("", additional_kwargs={"reasoning_content": token})
+            AIMessageChunk(content="", additional_kwargs={"reasoning_content": token})
             for token in script.reasoning_tokens()
         ]
         fails = script.fail_after >= 0
@@ -52,7 +52,7 @@ class ScriptedModel(BaseChatModel):
             # Even at zero this yields to the event loop, as a model behind a network would.
             await asyncio.sleep(pause)
             pause = script.pace
-            message = AIMessageChunk(chunk) if isinstance(chunk, str) else chunk
+            message = AIMessageChunk(content=chunk) if isinstance(chunk, str) else chunk
             yield ChatGenerationChunk(message=message)
         if fails:
             raise RuntimeError("the scripted model failed, as it was asked to")
