@@ -6,11 +6,13 @@ import traceback
 
 import typer
 
+from threadproof.cli.check import check
 from threadproof.errors import ThreadproofError
 
 COULD_NOT_RUN = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(check)
 
 
 @app.callback()

@@ -1,0 +1,7 @@
+from tests.broken.registry import fault
+
+
+@fault("threads.create.reads-back", on="POST /threads")
+async def drops_metadata(call):
+    call.body.pop("metadata", None)
+    return await call.forward()

@@ -1,0 +1,187 @@
+"""One caller's HTTP connection: bounded in time and size, traced, and held to one origin."""
+
+import asyncio
+import functools
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from threadproof.harness.client.reply import Reply
+from threadproof.harness.client.trace import Exchange
+from threadproof.harness.verdicts import NotObservable, Violation, expect
+
+MAX_ANSWER_BYTES = 32 * 2**20
+MAX_REDIRECTS = 3
+# A route that hangs would otherwise cost every later clause a whole timeout.
+HANGS_BEFORE_GIVING_UP = 2
+SECONDS_AFTER_GIVING_UP = 1.0
+
+_ID = re.compile(
+    r"(/(?:threads|runs|state|assistants))/"
+    r"(?!(?:search|count|prune|stream|wait|cancel|batch|checkpoint)(?:/|$))[^/]+"
+)
+_ssl_context = functools.cache(httpx.create_ssl_context)
+
+
+@dataclass
+class Routes:
+    """What earlier checks have learnt of a server's routes."""
+
+    working: set[str] = field(default_factory=set)
+    hangs: Counter[str] = field(default_factory=Counter)
+
+
+class Answer:
+    """A response whose headers have come and whose body is read on demand."""
+
+    def __init__(self, reply: Reply, response: httpx.Response, exchange: Exchange) -> None:
+        self.reply = reply
+        self.exchange = exchange
+        self._response = response
+        self._chunks = response.aiter_bytes()
+        self._size = 0
+
+    async def read(self) -> bytes:
+        """The next bytes to arrive; none at the end."""
+        chunk = await anext(self._chunks, b"")
+        self._size += len(chunk)
+        self.exchange.keep(chunk)
+        expect(
+            self._size <= MAX_ANSWER_BYTES,
+            f"an answer of bounded size from {self.reply.route}",
+            f"more than {MAX_ANSWER_BYTES // 2**20} MiB",
+        )
+        if not chunk:
+            await self.close()
+        return chunk
+
+    async def read_all(self) -> Reply:
+        chunks = []
+        while chunk := await self.read():
+            chunks.append(chunk)
+        self.reply.body = b"".join(chunks)
+        return self.reply
+
+    async def close(self) -> None:
+        self.exchange.ended = self.exchange.ended or time.monotonic()
+        await self._response.aclose()
+
+
+class Connection:
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        credentials: Mapping[str, str],
+        timeout: float,
+        trace: list[Exchange],
+        routes: Routes,
+    ) -> None:
+        self.name = name
+        self.url = url.rstrip("/")
+        self.credentials = dict(credentials)
+        self.timeout = timeout
+        self._trace = trace
+        self._routes = routes
+        self._answers: set[Answer] = set()
+        self.http = httpx.AsyncClient(
+            headers=self.credentials,
+            timeout=None,
+            trust_env=False,
+            verify=_ssl_context(),
+            # An idle connection is dropped before any server would, so no request meets a dead one.
+            limits=httpx.Limits(
+                max_connections=None, max_keepalive_connections=12, keepalive_expiry=0.9
+            ),
+        )
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Reply:
+        """Make a request and give its answer, whatever the status."""
+        async with self.deadline(route_of(method, path), timeout):
+            answer = await self.begin(method, path, body, headers)
+            reply = await answer.read_all()
+        self._answers.discard(answer)
+        return reply
+
+    async def request(self, method: str, path: str, body: Any = None, **options: Any) -> Reply:
+        """As `send`, for valid input: a 5xx is a failure."""
+        return judged(await self.send(method, path, body, **options))
+
+    async def begin(
+        self, method: str, path: str, body: Any, headers: Mapping[str, str] | None
+    ) -> Answer:
+        text = None if body is None else json.dumps(body)
+        sent = {**({} if text is None else {"Content-Type": "application/json"}), **(headers or {})}
+        request = self.http.build_request(method, self.url + path, content=text, headers=sent)
+        credentials = [*self.credentials] or (["Cookie"] if "cookie" in request.headers else [])
+        exchange = Exchange(self.name, method, str(request.url), credentials, sent, text)
+        self._trace.append(exchange)
+        response = await self._follow(request)
+        exchange.status = response.status_code
+        route = route_of(method, path)
+        known = route in self._routes.working
+        if response.is_success:
+            self._routes.working.add(route)
+        reply = Reply(route, response.status_code, response.headers, b"", known)
+        answer = Answer(reply, response, exchange)
+        self._answers.add(answer)
+        return answer
+
+    async def _follow(self, request: httpx.Request) -> httpx.Response:
+        for _ in range(MAX_REDIRECTS):
+            response = await self.http.send(request, stream=True)
+            if response.next_request is None:
+                return response
+            await response.aclose()
+            moved = response.next_request.url
+            same_origin = (moved.scheme, moved.netloc) == (request.url.scheme, request.url.netloc)
+            expect(same_origin, "an answer from the target itself", f"a redirect to {moved}")
+            request = response.next_request
+        raise Violation("an answer", f"{MAX_REDIRECTS} redirects in a row")
+
+    @asynccontextmanager
+    async def deadline(self, awaited: str, seconds: float | None = None) -> AsyncIterator[None]:
+        """Turn a hang or a broken connection into a verdict."""
+        given_up = self._routes.hangs[awaited] >= HANGS_BEFORE_GIVING_UP
+        seconds = SECONDS_AFTER_GIVING_UP if given_up else seconds or self.timeout
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            if given_up:
+                raise NotObservable(f"{awaited} keeps hanging, as earlier clauses show") from None
+            self._routes.hangs[awaited] += 1
+            raise Violation(f"{awaited} within {seconds:g} s", "still waiting") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise Violation(f"{awaited} to complete", f"{type(error).__name__}: {error}") from None
+
+    async def hang_up(self) -> None:
+        """Drop every stream that is still open."""
+        while self._answers:
+            await self._answers.pop().close()
+
+
+def route_of(method: str, path: str) -> str:
+    return f"{method} " + _ID.sub(r"\1/{id}", path.partition("?")[0])
+
+
+def judged(reply: Reply) -> Reply:
+    if reply.status == 429:
+        raise NotObservable(f"the server limits the rate of {reply.route}")
+    expect(reply.status < 500 or reply.status == 501, f"no 5xx from {reply.route}", str(reply))
+    return reply

@@ -1,0 +1,1 @@
+"""The conformance suites: a folder for each profile, and a file for each area."""

@@ -1,0 +1,1 @@
+"""What holds for every server that speaks the LangGraph thread API."""
