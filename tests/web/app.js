@@ -17,7 +17,8 @@ const connection = {
 /** Goes around the wire, to set things up and to see what the server really holds. */
 export const server = new Client(connection);
 
-export const answer = (tag, tokens) => Array.from({ length: tokens }, (_, n) => `${tag}-${n} `).join("");
+export const answer = (tag, tokens) =>
+  Array.from({ length: tokens }, (_, n) => `${tag}-${n} `).join("");
 export const textsOf = (values) => (values.messages ?? []).map((message) => message.content);
 export const asking = (text) => ({ messages: [{ type: "human", content: text }] });
 

@@ -7,7 +7,10 @@ import { editMessages, hold, never, pass, refuse, reply, sleep } from "./wire.js
 const ASK = "hi [probe tokens=3]";
 const TURN = [ASK, answer("word", 3)];
 // A reply that would be accepted, and that shows wherever it is applied.
-const marked = editMessages((messages) => [...messages, { type: "ai", id: "mark", content: "MARK" }]);
+const marked = editMessages((messages) => [
+  ...messages,
+  { type: "ai", id: "mark", content: "MARK" },
+]);
 const everShown = (frames, text) => frames.some((frame) => frame.texts.join().includes(text));
 
 async function afterOneTurn(...historyFaults) {
@@ -78,16 +81,27 @@ describe("the background read", { concurrency: true }, () => {
       await until(() => app.now.threadId === other && !app.now.isThreadLoading);
       await app.send(ASK);
 
-      assert.ok(!everShown(app.frames.filter((frame) => frame.threadId === other), "old"));
+      assert.ok(
+        !everShown(
+          app.frames.filter((frame) => frame.threadId === other),
+          "old",
+        ),
+      );
       assert.deepEqual(app.now.texts, [...TURN, ...TURN]);
-      assert.deepEqual(app.finishes.map(({ run }) => run.status), ["unknown", "success"]);
+      assert.deepEqual(
+        app.finishes.map(({ run }) => run.status),
+        ["unknown", "success"],
+      );
     });
   }
 
   const staleReplies = {
     "is empty": reply([]),
     "lacks the newest message": editMessages((messages) => messages.slice(0, -1)),
-    "holds only a prefix of it": editMessages(([ask, last]) => [ask, { ...last, content: "word-0 " }]),
+    "holds only a prefix of it": editMessages(([ask, last]) => [
+      ask,
+      { ...last, content: "word-0 " },
+    ]),
     "holds a prefix in content blocks": editMessages(([ask, last]) => [
       ask,
       { ...last, content: [{ type: "text", text: "word-0 " }] },
@@ -103,7 +117,9 @@ describe("the background read", { concurrency: true }, () => {
   }
 
   it("takes an answer that the server has rewritten", async () => {
-    const app = await afterOneTurn(editMessages(([ask, last]) => [ask, { ...last, content: "no" }]));
+    const app = await afterOneTurn(
+      editMessages(([ask, last]) => [ask, { ...last, content: "no" }]),
+    );
     await app.synced();
     assert.deepEqual(app.now.texts, [ASK, "no"]);
   });

@@ -2,7 +2,17 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 
 import { App, answer, asking, server, until } from "./app.js";
-import { cutAfter, editEvents, hold, isEnd, pass, refuse, reply, sleep, withoutLocation } from "./wire.js";
+import {
+  cutAfter,
+  editEvents,
+  hold,
+  isEnd,
+  pass,
+  refuse,
+  reply,
+  sleep,
+  withoutLocation,
+} from "./wire.js";
 
 const ASK = "hi [probe tokens=8 pace=0.02]";
 const TURN = [ASK, answer("word", 8)];
@@ -33,7 +43,9 @@ describe("a broken stream", { concurrency: true }, () => {
       await app.synced();
 
       const shown = app.frames.map((frame) => frame.texts[1] ?? "");
-      assert.ok(shown.every((text, n) => TURN[1].startsWith(text) && text.startsWith(shown[n - 1] ?? "")));
+      assert.ok(
+        shown.every((text, n) => TURN[1].startsWith(text) && text.startsWith(shown[n - 1] ?? "")),
+      );
       assert.notEqual(app.wire.sent("rejoin")[0].headers.get("last-event-id"), "-1");
       assert.deepEqual([finishes(app), app.errors], [[["success", TURN]], []]);
     });
@@ -87,12 +99,18 @@ describe("a broken stream", { concurrency: true }, () => {
     await app.send(ASK);
     read.release();
     await app.synced();
-    assert.deepEqual(finishes(app), [["success", KEPT], ["success", [...TURN, ...TURN]]]);
+    assert.deepEqual(finishes(app), [
+      ["success", KEPT],
+      ["success", [...TURN, ...TURN]],
+    ]);
   });
 
   it("needs no `end` event from a server that has none", async () => {
     const app = await new App().mount();
-    app.wire.on("stream", editEvents((event) => (isEnd(event) ? ": nothing" : event)));
+    app.wire.on(
+      "stream",
+      editEvents((event) => (isEnd(event) ? ": nothing" : event)),
+    );
     await app.send(ASK);
     await app.synced();
     assert.ok(app.wire.sent("run").length);
@@ -150,7 +168,10 @@ describe("stop", { concurrency: true }, () => {
     cancel.release();
     assert.deepEqual((await next).texts.slice(-2), TURN);
     assert.deepEqual(await statuses(app), ["interrupted", "success"]);
-    assert.deepEqual(app.finishes.map(({ run }) => run.status), ["interrupted", "success"]);
+    assert.deepEqual(
+      app.finishes.map(({ run }) => run.status),
+      ["interrupted", "success"],
+    );
   });
 
   it("cancels a run whose id had not yet come", async () => {

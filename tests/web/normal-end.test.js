@@ -15,7 +15,9 @@ it("frees the input within 50 ms of `end`, where the plain hook waits out a 1 s 
   while (times.length < 5) times.push(await background.timeToFreeInput(ASK));
   const blocked = await plain.timeToFreeInput(ASK);
 
-  t.diagnostic(`input free after ${times.map(Math.round).join(", ")} ms; plain ${Math.round(blocked)} ms`);
+  t.diagnostic(
+    `input free after ${times.map(Math.round).join(", ")} ms; plain ${Math.round(blocked)} ms`,
+  );
   assert.ok(Math.min(...times) < 50, `${times}`);
   assert.ok(blocked > 990, `${blocked}`);
 });
@@ -41,13 +43,17 @@ describe("after an explicit end", { concurrency: true }, () => {
     read.release();
     await app.synced();
     assert.ok(staleId && head().checkpoint.checkpoint_id > staleId);
-    assert.deepEqual(app.wire.sent("history").map(({ body }) => body), [{ limit: 1 }, { limit: 1 }]);
+    assert.deepEqual(
+      app.wire.sent("history").map(({ body }) => body),
+      [{ limit: 1 }, { limit: 1 }],
+    );
     assert.deepEqual([app.finishes.length, app.wire.sent("run").length], [2, 0]);
   });
 
   it("does not wait for the connection to close", async () => {
     const app = await new App().mount();
-    const stayOpen = (event, stream) => (isEnd(event) ? never(stream.enqueue(`${event}\n\n`)) : event);
+    const stayOpen = (event, stream) =>
+      isEnd(event) ? never(stream.enqueue(`${event}\n\n`)) : event;
     app.wire.on("stream", editEvents(stayOpen));
     assert.deepEqual((await app.send(ASK)).texts, TURN);
   });
@@ -59,7 +65,10 @@ describe("after an explicit end", { concurrency: true }, () => {
     await app.synced();
 
     const lengths = app.frames.map((frame) => frame.texts.join("").length);
-    assert.deepEqual(lengths, lengths.toSorted((a, b) => a - b));
+    assert.deepEqual(
+      lengths,
+      lengths.toSorted((a, b) => a - b),
+    );
     assert.equal(app.now.texts[1], answer("word", 5));
     assert.ok(app.now.threadId);
     assert.ok(app.frames.every((frame) => !frame.isThreadLoading));
@@ -90,7 +99,9 @@ describe("after an explicit end", { concurrency: true }, () => {
   it("shows an interrupt before history has come, and drops it on resume", async () => {
     const app = await new App().mount();
     app.wire.on("history", never);
-    assert.deepEqual((await app.send("[probe interrupt=1 tokens=1]")).interrupt.value, { question: "word" });
+    assert.deepEqual((await app.send("[probe interrupt=1 tokens=1]")).interrupt.value, {
+      question: "word",
+    });
     const resumed = await app.send(null, { command: { resume: "yes" } });
     assert.deepEqual([resumed.interrupt, resumed.values.resumed_with], [undefined, "yes"]);
     app.unmount();
@@ -100,7 +111,10 @@ describe("after an explicit end", { concurrency: true }, () => {
     const app = await new App().mount({ threadId: (await server.threads.create()).thread_id });
     await Promise.all([app.send(ASK), app.send(ASK)]);
     await app.synced();
-    assert.deepEqual(app.finishes.map(({ texts }) => texts), [TURN, [...TURN, ...TURN]]);
+    assert.deepEqual(
+      app.finishes.map(({ texts }) => texts),
+      [TURN, [...TURN, ...TURN]],
+    );
     assert.deepEqual(app.now.texts, [...TURN, ...TURN]);
   });
 
@@ -116,7 +130,10 @@ describe("after an explicit end", { concurrency: true }, () => {
     await app.stream.joinStream(run_id);
     await until(() => !app.now.isLoading);
     assert.deepEqual(app.now.texts, TURN);
-    assert.deepEqual(app.finishes.map(({ run }) => run.run_id), [run_id]);
+    assert.deepEqual(
+      app.finishes.map(({ run }) => run.run_id),
+      [run_id],
+    );
     app.unmount();
   });
 });

@@ -82,10 +82,12 @@ export class Api {
   // The next four are what BackgroundHistory asks of a server.
 
   /** @type {(threadId: string, signal: AbortSignal) => Promise<any>} */
-  readHead = (threadId, signal) => this.call("POST", threadPath(threadId, "history"), { limit: 1 }, signal);
+  readHead = (threadId, signal) =>
+    this.call("POST", threadPath(threadId, "history"), { limit: 1 }, signal);
 
   /** @type {(threadId: string, runId: string, signal: AbortSignal) => Promise<any>} */
-  readRun = (threadId, runId, signal) => this.call("GET", threadPath(threadId, "runs", runId), undefined, signal);
+  readRun = (threadId, runId, signal) =>
+    this.call("GET", threadPath(threadId, "runs", runId), undefined, signal);
 
   /** @type {(threadId: string, runId: string, signal: AbortSignal) => Promise<any>} */
   cancel = (threadId, runId, signal) =>
@@ -99,7 +101,9 @@ export class Api {
    */
   async *rejoin(threadId, runId, lastEventId, signal) {
     const path = threadPath(threadId, "runs", runId, "stream");
-    yield* readEvents(await this.#send("GET", path, undefined, signal, { "Last-Event-ID": lastEventId }));
+    yield* readEvents(
+      await this.#send("GET", path, undefined, signal, { "Last-Event-ID": lastEventId }),
+    );
   }
 
   /**
@@ -135,7 +139,9 @@ function threadPath(...segments) {
  * @returns {AsyncGenerator<StreamEvent>}
  */
 async function* readEvents(response) {
-  const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+  const reader = /** @type {ReadableStream} */ (response.body)
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let unfinished = "";
   /** @type {Record<string, string>} */
   let fields = {};
@@ -149,7 +155,8 @@ async function* readEvents(response) {
         fields[line.slice(0, colon)] = line.slice(colon + 1).trim();
         continue;
       }
-      if (fields.event) yield { id: fields.id, event: fields.event, data: JSON.parse(fields.data || "null") };
+      if (fields.event)
+        yield { id: fields.id, event: fields.event, data: JSON.parse(fields.data || "null") };
       fields = {};
     }
   }

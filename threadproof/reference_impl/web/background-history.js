@@ -53,7 +53,8 @@ import { isFinal, sleep, unlessAborted, withDeadline } from "./waiting.js";
 
 const RETRY_DELAY_MS = 500;
 const MAX_UNANSWERED_CONFIRMATIONS = 5;
-const SYNC_WARNING = "This chat could not be refreshed. Your text is still here, and you can go on.";
+const SYNC_WARNING =
+  "This chat could not be refreshed. Your text is still here, and you can go on.";
 const RUN_LOST = "The connection was lost before the answer was complete.";
 
 export class BackgroundHistory {
@@ -182,7 +183,9 @@ export class BackgroundHistory {
         status = await this.#confirm(turn.threadId, turn.runId, signal);
         if (status !== "pending" && status !== "running") break;
         const { threadId, runId, lastEventId, request } = turn;
-        stream = lastEventId ? this.#server.rejoin(threadId, runId, lastEventId, request.signal) : undefined;
+        stream = lastEventId
+          ? this.#server.rejoin(threadId, runId, lastEventId, request.signal)
+          : undefined;
         turn.error = undefined;
         status = "unknown";
         await sleep(RETRY_DELAY_MS, signal);
@@ -229,7 +232,8 @@ export class BackgroundHistory {
   async #confirm(threadId, runId, signal) {
     for (let attempt = 1; ; attempt++) {
       try {
-        return (await withDeadline((limit) => this.#server.readRun(threadId, runId, limit), signal)).status;
+        return (await withDeadline((limit) => this.#server.readRun(threadId, runId, limit), signal))
+          .status;
       } catch (error) {
         if (isFinal(error) || attempt === MAX_UNANSWERED_CONFIRMATIONS) return "unknown";
         await sleep(RETRY_DELAY_MS * attempt, signal);
@@ -251,7 +255,8 @@ export class BackgroundHistory {
 
     const outcome = { thread_id: turn.threadId, run_id: turn.runId, status };
     const failed = status === "error" || status === "timeout";
-    const error = turn.error ?? (failed ? new Error(`The run ended with status "${status}".`) : undefined);
+    const error =
+      turn.error ?? (failed ? new Error(`The run ended with status "${status}".`) : undefined);
     const kept = turn.snapshot.toState(turn.threadId);
     this.#set({ data: [kept], error });
     // A run that was cut short may rightly have stored nothing of its last message.
@@ -325,5 +330,12 @@ export class BackgroundHistory {
  * @returns {State}
  */
 function blankState(threadId) {
-  return { threadId, data: undefined, error: undefined, isLoading: false, isStateSyncing: false, syncWarning: undefined };
+  return {
+    threadId,
+    data: undefined,
+    error: undefined,
+    isLoading: false,
+    isStateSyncing: false,
+    syncWarning: undefined,
+  };
 }

@@ -69,7 +69,11 @@ export class Chat {
       this.history.open(threadId);
       if (!runId) return;
       this.phase = "answering";
-      await this.#follow({ threadId, runId, connect: (limit) => this.#api.rejoin(threadId, runId, "-1", limit) });
+      await this.#follow({
+        threadId,
+        runId,
+        connect: (limit) => this.#api.rejoin(threadId, runId, "-1", limit),
+      });
     });
   }
 

@@ -68,7 +68,8 @@ function draw() {
   const { isLoading, isStateSyncing, syncWarning, error } = chat.history.getState();
   const isAnswering = chat.phase === "answering";
   const isOpening = chat.phase === "opening" || isLoading;
-  const question = chat.question && `The assistant has paused to ask: ${JSON.stringify(chat.question.value)}`;
+  const question =
+    chat.question && `The assistant has paused to ask: ${JSON.stringify(chat.question.value)}`;
   const failure = /** @type {Error | undefined} */ (error)?.message;
   if (!isAnswering && document.activeElement === byId("stop")) input.focus();
   byId("send").hidden = isAnswering;
@@ -80,7 +81,11 @@ function draw() {
   setText(byId("activity"), isOpening ? "Loading…" : isStateSyncing ? "Syncing…" : "");
   setText(byId("notice"), chat.problem || failure || question || syncWarning || "");
   if (identity && linkedThreadId() !== chat.threadId) {
-    history.replaceState(null, "", `#${chat.threadId ? new URLSearchParams({ chat: chat.threadId }) : ""}`);
+    history.replaceState(
+      null,
+      "",
+      `#${chat.threadId ? new URLSearchParams({ chat: chat.threadId }) : ""}`,
+    );
   }
   frame ||= requestAnimationFrame(() => {
     frame = 0;
@@ -150,7 +155,8 @@ byId("menu").addEventListener("click", () => setMenu(true));
 byId("scrim").addEventListener("click", () => setMenu(false));
 byId("threads").addEventListener("click", (event) => {
   const link = event.target;
-  if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (!(link instanceof HTMLAnchorElement) || event.ctrlKey || event.metaKey || event.shiftKey)
+    return;
   // At once, and not on `hashchange`: a token drawn before that event would put the old link back.
   event.preventDefault();
   history.pushState(null, "", link.hash);

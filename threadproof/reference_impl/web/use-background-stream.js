@@ -17,7 +17,9 @@ import { BackgroundHistory } from "./background-history.js";
  */
 export function useBackgroundStream(options) {
   if ("client" in options) {
-    throw new TypeError("useBackgroundStream takes apiUrl, apiKey, defaultHeaders and callerOptions, not client.");
+    throw new TypeError(
+      "useBackgroundStream takes apiUrl, apiKey, defaultHeaders and callerOptions, not client.",
+    );
   }
   const latest = useRef(options);
   useLayoutEffect(() => void (latest.current = options));
@@ -47,11 +49,16 @@ export function useBackgroundStream(options) {
     () => new Client({ apiUrl, apiKey, defaultHeaders, callerOptions }),
     [apiUrl, apiKey, defaultHeaders, callerOptions],
   );
-  const shown = isSwitching ? { data: undefined, error: undefined, isLoading: threadId !== null } : state;
+  const shown = isSwitching
+    ? { data: undefined, error: undefined, isLoading: threadId !== null }
+    : state;
   const stream = useStream(
     /** @type {UseStreamOptions} */ ({
       ...options,
-      client: useMemo(() => followRuns(client, history, messagesKey), [client, history, messagesKey]),
+      client: useMemo(
+        () => followRuns(client, history, messagesKey),
+        [client, history, messagesKey],
+      ),
       threadId,
       thread: { ...shown, mutate: history.mutate },
       onThreadId(/** @type {string} */ id) {
@@ -79,7 +86,14 @@ export function useBackgroundStream(options) {
       return stream.stop();
     },
   };
-  const blank = { values: {}, messages: [], toolCalls: [], interrupts: [], interrupt: undefined, error: undefined };
+  const blank = {
+    values: {},
+    messages: [],
+    toolCalls: [],
+    interrupts: [],
+    interrupt: undefined,
+    error: undefined,
+  };
   const { isStateSyncing, syncWarning } = state;
   // Descriptors, because merely reading some of the SDK's getters adds stream modes, or throws.
   const own = { ...controls, client, isStateSyncing, syncWarning, ...(isSwitching && blank) };
@@ -133,11 +147,17 @@ function followRuns(client, history, messagesKey) {
 function serverOf(config) {
   // The SDK's own retries would multiply the history's.
   const client = () =>
-    new Client({ ...config.current, callerOptions: { ...config.current?.callerOptions, maxRetries: 0 } });
+    new Client({
+      ...config.current,
+      callerOptions: { ...config.current?.callerOptions, maxRetries: 0 },
+    });
   return {
-    readHead: (threadId, signal) => /** @type {any} */ (client().threads.getHistory(threadId, { limit: 1, signal })),
+    readHead: (threadId, signal) =>
+      /** @type {any} */ (client().threads.getHistory(threadId, { limit: 1, signal })),
     readRun: (threadId, runId, signal) => client().runs.get(threadId, runId, { signal }),
-    cancel: (threadId, runId, signal) => client().runs.cancel(threadId, runId, true, "interrupt", { signal }),
-    rejoin: (threadId, runId, lastEventId, signal) => client().runs.joinStream(threadId, runId, { lastEventId, signal }),
+    cancel: (threadId, runId, signal) =>
+      client().runs.cancel(threadId, runId, true, "interrupt", { signal }),
+    rejoin: (threadId, runId, lastEventId, signal) =>
+      client().runs.joinStream(threadId, runId, { lastEventId, signal }),
   };
 }

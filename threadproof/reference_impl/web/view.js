@@ -55,16 +55,22 @@ export function drawThreads(threads, openId) {
 export function drawMessages(messages, times, isAnswering) {
   const [scroller, log] = [byId("scroller"), byId("messages")];
   const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-  const shown = messages.filter((message) => ["human", "ai"].includes(message.type) && textOf(message));
+  const shown = messages.filter(
+    (message) => ["human", "ai"].includes(message.type) && textOf(message),
+  );
   if (isAnswering && shown.at(-1)?.type !== "ai") shown.push({ type: "ai", content: "" });
-  const rows = resize(log, shown.length, () => create("article", {}, create("p", { dir: "auto" }), create("footer")));
+  const rows = resize(log, shown.length, () =>
+    create("article", {}, create("p", { dir: "auto" }), create("footer")),
+  );
   shown.forEach((message, index) => {
     const row = rows[index];
     const isMine = message.type === "human";
     row.className = isMine ? "message mine" : "message";
     row.setAttribute("aria-label", isMine ? "You" : "Assistant");
     setText(row.children[0], textOf(message));
-    row.children[1].replaceWith(create("footer", { className: "times" }, ...chips(times.get(message.id))));
+    row.children[1].replaceWith(
+      create("footer", { className: "times" }, ...chips(times.get(message.id))),
+    );
   });
   log.setAttribute("aria-busy", String(isAnswering));
   if (wasAtEnd) scrollToEnd();
@@ -86,7 +92,9 @@ export function setMenu(isOpen) {
 function chips(times = {}) {
   return TIME_LABELS.flatMap(([key, label, title]) => {
     const ms = times[key];
-    return ms === undefined ? [] : create("span", { title }, `${label} `, create("b", {}, `${Math.round(ms)} ms`));
+    return ms === undefined
+      ? []
+      : create("span", { title }, `${label} `, create("b", {}, `${Math.round(ms)} ms`));
   });
 }
 
