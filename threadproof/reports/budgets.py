@@ -7,6 +7,8 @@ from threadproof.reports.results import Budget, BudgetResult, Load
 from threadproof.reports.statistics import Series, percentiles, samples_needed
 from threadproof.reports.wording import milliseconds
 
+_Outcome = Literal["met", "missed", "inconclusive"]
+
 _CHANCE = 0.01  # of calling a budget missed on too few samples when it is really met
 
 
@@ -14,9 +16,10 @@ def judge_budgets(
     budgets: Iterable[Budget], load: Load, series: dict[str, Series]
 ) -> Iterator[BudgetResult]:
     """One result for each limit of each budget that names this load's scenario."""
-    for budget in budgets:
-        if budget.scenario != load.scenario:
-            continue
+    named = [budget for budget in budgets if budget.scenario == load.scenario]
+    if any(budget.rate == load.rate for budget in named if budget.rate):
+        named = [budget for budget in named if budget.rate in (None, load.rate)]
+    for budget in named:
         metric = budget.metric or load.main_metric
         for percentile, limit in budget.limits.items():
             samples = series.get(metric)
@@ -38,9 +41,6 @@ def judge_budgets(
                 outcome=outcome,
                 reason=reason,
             )
-
-
-_Outcome = Literal["met", "missed", "inconclusive"]
 
 
 def _judge(

@@ -188,7 +188,8 @@ class Ratio(BaseModel):
 
     scenario: str
     metric: str
-    statistic: str  # p50, p99 or per_second
+    statistic: str  # p50, p90, p99 or per_second
+    required: bool = True  # False: it can show a regression, but a pass does not wait for it
     base: float | None = None
     candidate: float | None = None
     ratio: float | None = None
@@ -238,7 +239,7 @@ class Environment(BaseModel):
 class Run(BaseModel):
     """How a command was run. A merged report has one of these for each saved run."""
 
-    command: str
+    command: str = ""
     name: str = ""
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0
@@ -258,7 +259,7 @@ class Verdict(BaseModel):
 class Results(BaseModel):
     format: int = FORMAT
     verdict: Verdict | None = None
-    run: Run
+    run: Run = Field(default_factory=Run)
     sources: list[Run] = []
     notices: list[str] = []  # such as why merged runs are not comparable
     targets: list[Subject] = []
@@ -271,3 +272,11 @@ class Results(BaseModel):
     drifts: list[Drift] = []
     comparisons: list[Comparison] = []
     benchmarks: list[Benchmark] = []
+
+    def fails_on(self, check: Check) -> bool:
+        """A comparison is failed only by what the candidate newly breaks."""
+        for comparison in self.comparisons:
+            if check.target in (comparison.base, comparison.candidate):
+                is_new = check.clause in comparison.newly_failing
+                return is_new and check.target == comparison.candidate
+        return check.blocks

@@ -1,6 +1,13 @@
 """How figures read, the same in every format."""
 
-from threadproof.reports.results import Load, Measurement
+from threadproof.reports.results import BudgetResult, Drift, Load, Measurement, Ratio
+
+HEADLINES = {
+    "pass": "Passed",
+    "fail": "Failed",
+    "inconclusive": "Inconclusive",
+    "error": "Could not run",
+}
 
 
 def figure(value: float) -> str:
@@ -17,4 +24,34 @@ def counted(count: int, noun: str) -> str:
 
 
 def offered(load: Load | Measurement) -> str:
-    return f"{load.rate:g}/s" if load.rate is not None else counted(load.clients or 0, "client")
+    if load.rate is not None:
+        return f"{load.rate:g}/s"
+    return counted(load.clients, "client") if load.clients else "an unknown rate"
+
+
+def metric_name(record: Measurement | Ratio | BudgetResult) -> str:
+    """`first-token`, or `first-token: later turn` for another metric of that scenario."""
+    metric = record.metric.replace("_", " ")
+    if metric == record.scenario.replace("-", " "):
+        return record.scenario
+    return f"{record.scenario}: {metric}"
+
+
+def ratio_name(ratio: Ratio) -> str:
+    statistic = "throughput" if ratio.statistic == "per_second" else ratio.statistic
+    return f"{metric_name(ratio)} {statistic}"
+
+
+def budget_name(budget: BudgetResult) -> str:
+    at = f" at {budget.rate:g}/s" if budget.rate else ""
+    return f"{metric_name(budget)} p{budget.percentile}{at}"
+
+
+def interval(ratio: Ratio) -> str:
+    if ratio.low is None or ratio.high is None:
+        return "too few pairs"
+    return f"{ratio.low:.2f} to {ratio.high:.2f}"
+
+
+def movement(drift: Drift) -> str:
+    return f"from {figure(drift.early)} to {figure(drift.late)} {drift.unit}"

@@ -1,0 +1,1 @@
+"""One module for each output. All take results that have been through `redaction.cleaned`."""
