@@ -81,7 +81,11 @@ def test_less_throughput_is_worse(times, outcome):
 def test_a_slower_tail_alone_is_a_regression():
     pairs = [(block([1] * 500), block([1] * 490 + [9] * 10))] * 20
     ratios = judge_ratios(list(paired_statistics(pairs, ["create"])), margin=0.1)
-    assert {r.statistic: r.outcome for r in ratios} == {"p50": "pass", "p90": "pass", "p99": "regression"}
+    assert {r.statistic: r.outcome for r in ratios} == {
+        "p50": "pass",
+        "p90": "pass",
+        "p99": "regression",
+    }
 
 
 def test_what_blocks_can_give():

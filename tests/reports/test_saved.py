@@ -48,8 +48,14 @@ def test_the_worst_run_leads_and_each_keeps_its_column(tmp_path):
     save(tmp_path / "old", checks=[PASSED])
     save(tmp_path / "new", checks=[FAILED])
     results = merged(tmp_path / "old", tmp_path / "new" / "results.json")
-    assert (results.verdict.exit_code, results.verdict.reason) == (1, "new: 1 MUST clause failed: c.")
-    assert [(c.target, c.outcome) for c in results.checks] == [("a [old]", "pass"), ("a [new]", "fail")]
+    assert (results.verdict.exit_code, results.verdict.reason) == (
+        1,
+        "new: 1 MUST clause failed: c.",
+    )
+    assert [(c.target, c.outcome) for c in results.checks] == [
+        ("a [old]", "pass"),
+        ("a [new]", "fail"),
+    ]
 
 
 def test_one_target_at_two_rates_stays_one_target(tmp_path):

@@ -9,6 +9,7 @@ from threadproof.reports.results import Budget, Capacity, Check, Run, Subject
 from threadproof.reports.verdict import decide
 
 PASSED = {"outcome": "pass"}
+MENDED = {"outcome": "fail", "level": "SHOULD", "unexpected_pass": True}
 LAGGED = {"doubts": ["The generator lagged."]}
 FAST, SLOW = Budget(scenario="create", p99_ms=10), Budget(scenario="create", p99_ms=1)
 
@@ -21,7 +22,7 @@ FAST, SLOW = Budget(scenario="create", p99_ms=10), Budget(scenario="create", p99
         ("check", [PASSED, {"outcome": "known-fail"}], None, [], 0, "but the known ones"),
         ("check", [PASSED, {"outcome": "fail", "level": "SHOULD"}], None, [], 0, "no MUST"),
         ("check", [PASSED, {"outcome": "fail"}], None, [], 1, "1 MUST clause failed: c1."),
-        ("check", [{"outcome": "fail", "level": "SHOULD", "unexpected_pass": True}], None, [], 1, "known failure passed"),
+        ("check", [MENDED], None, [], 1, "known failure passed"),
         ("check", [{"outcome": "error"}, {"outcome": "fail"}], None, [], 1, "MUST"),
         ("check", [PASSED, {"outcome": "error"}], None, [], 2, "could not be checked: c1"),
         ("check", [], None, [], 2, "No clause"),
@@ -37,7 +38,7 @@ FAST, SLOW = Budget(scenario="create", p99_ms=10), Budget(scenario="create", p99
         ("verify", [PASSED], {}, [FAST], 0, "passed"),
         ("verify", [], {}, [], 2, "No clause"),
     ],
-)  # fmt: skip
+)
 def test_exit_code_and_reason(tmp_path, command, checks, load, budgets, code, reason):
     run = Recording(tmp_path, Run(command=command))
     run.results.checks = [Check(clause=f"c{n}", **check) for n, check in enumerate(checks)]
@@ -64,7 +65,9 @@ def test_one_storage_on_which_nothing_was_checked_is_no_pass(tmp_path):
     assert decide(results).reason == "No clause could be checked on mysql."
 
 
-@pytest.mark.parametrize(("rate", "conclusive", "code"), [(50, True, 0), (None, True, 1), (50, False, 3)])
+@pytest.mark.parametrize(
+    ("rate", "conclusive", "code"), [(50, True, 0), (None, True, 1), (50, False, 3)]
+)
 def test_overloading_a_server_to_find_its_capacity_fails_nothing(tmp_path, rate, conclusive, code):
     run = Recording(tmp_path, Run(command="load"))
     run.add_load(load_of(tmp_path, [5] * 200, errors=9, purpose="capacity"), [SLOW])

@@ -7,12 +7,14 @@ import traceback
 import typer
 
 from threadproof.cli.check import check
+from threadproof.cli.report import report
 from threadproof.errors import ThreadproofError
 
 COULD_NOT_RUN = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(check)
+app.command()(report)
 
 
 @app.callback()

@@ -59,7 +59,13 @@ def _cases(results: Results) -> Iterator[_Case]:
         outcome = "allowed failure" if allowed else check.outcome
         message = check.message or check.rule
         yield _Case(
-            check.target, check.profile, check.clause, outcome, message, _detail(check), check.seconds
+            check.target,
+            check.profile,
+            check.clause,
+            outcome,
+            message,
+            _detail(check),
+            check.seconds,
         )
     for m in results.measurements:
         if m.purpose != "capacity":

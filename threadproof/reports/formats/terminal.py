@@ -66,7 +66,9 @@ def _one_line(text: str) -> str:
 
 
 def _table(table: tables.Table) -> RichTable:
-    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", padding=(0, 0, 0, 1))
+    shown = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", padding=(0, 0, 0, 1)
+    )
     for index, header in enumerate(table.headers):
         shown.add_column(
             Text(header), justify="left" if index < table.labels else "right", overflow="fold"
