@@ -14,7 +14,7 @@ Finding = tuple[Status, str]
 
 
 def decide(results: Results) -> Verdict:
-    findings = [*_clauses(results), *_requests(results), *_budgets(results), *_capacity(results)]
+    findings = [*_clauses(results), *_capacity(results), *_requests(results), *_budgets(results)]
     for comparison in results.comparisons:
         findings += _comparison(comparison)
     notes = list(_notes(results))

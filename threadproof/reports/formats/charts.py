@@ -18,7 +18,8 @@ from threadproof.reports.wording import metric_name, offered, ratio_name
 # Mid tones, which read on a light page and on a dark one.
 _COLOURS = ("#3b82f6", "#f08c00", "#12a594", "#a855f7", "#e8599b", "#84a80b", "#0ea5c6", "#a1785c")
 _GREY, _RED = "#808a99", "#e5484d"
-_TICKS = {0: "min", 50: "p50", 90: "p90", 99: "p99", 99.9: "p99.9", 99.99: "p99.99"}
+_TICKS = {50: "p50", 90: "p90", 99: "p99", 99.9: "p99.9", 99.99: "p99.99"}
+_STEPS = (1, 2, 5, 10)
 
 Points = Sequence[tuple[float, float | None]]
 
@@ -172,11 +173,11 @@ def _scale(axes: Axes, values: list[float], unit: str) -> None:
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if most > 300 * least else (1, 3)))
         axes.yaxis.set_minor_locator(NullLocator())
     else:
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
         if unit != "candidate / base":
             axes.set_ylim(0, most * 1.08 or 1)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=_STEPS, integer=True))
 
 
 def _style(axes: Axes, across: str, up: str) -> None:
