@@ -102,7 +102,7 @@ def _name_runs_apart(runs: Sequence[Results]) -> None:
 
 def _name_targets_apart(runs: Sequence[Results]) -> None:
     """Runs of one target stay together while they add to each other, as at several rates."""
-    claims = defaultdict(list)
+    claims: dict[str, list[str]] = defaultdict(list)
     subjects: dict[str, list[Subject]] = defaultdict(list)
     for run in runs:
         named = {record.target for field in _BY_TARGET for record in getattr(run, field)}

@@ -21,6 +21,7 @@ from threadproof.reports.samples import HEADER
 Floats = NDArray[np.float64]
 
 MAX_WINDOWS = 60
+_TYPES = {"metric": "category", "start_s": "float", "latency_ms": "float", "error": "category"}
 _CURVE = (1, 5, 10, 20, 30, 40, 50, 60, 70, 75, 80, 85, 90, 93, 95, 97, 98, 99, 99.5, 99.9, 99.99)
 
 
@@ -54,16 +55,7 @@ def _read(path: Path) -> pd.DataFrame:
             raise ValueError(f"its first line should be {HEADER.strip()}")
         if not text.endswith(b"\n"):  # the writer was killed in mid-line
             text = text[: text.rfind(b"\n") + 1]
-        frame = pd.read_csv(
-            io.BytesIO(text),
-            dtype={
-                "metric": "category",
-                "start_s": float,
-                "latency_ms": float,
-                "error": "category",
-            },
-            na_filter=False,
-        )
+        frame = pd.read_csv(io.BytesIO(text), dtype=_TYPES, na_filter=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Can't read the samples in {path}: {error}") from error
     return frame[frame["start_s"] >= 0]
@@ -139,7 +131,7 @@ def _timeline(series: Series, seconds: float) -> list[Window]:
     width = max(1, math.ceil(seconds / MAX_WINDOWS))
     windows = []
     for index, group in pd.Series(series.latencies).groupby((series.starts // width).astype(int)):
-        latencies = group.to_numpy()
+        latencies = np.asarray(group, np.float64)
         p50, p99 = percentiles(latencies, (50, 99))
         slowest = float(latencies.max())
         windows.append(

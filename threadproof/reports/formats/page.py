@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -41,10 +42,8 @@ def render(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    charts = None
-    if results.measurements:
-        from threadproof.reports.formats import charts  # matplotlib is slow to import
-
+    # matplotlib is slow to import, and a report of checks alone has no chart.
+    charts = import_module("threadproof.reports.formats.charts") if results.measurements else None
     return templates.get_template("report.html").render(
         results=results,
         verdict=tables.verdict_of(results),

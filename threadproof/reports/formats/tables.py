@@ -1,7 +1,7 @@
 """The tables that the terminal, Markdown and HTML all show, as plain text with a tone."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -32,6 +32,9 @@ class Cell:
     text: str
     tone: str = ""  # good, bad, warn or quiet
     is_outcome: bool = False
+
+
+Rows = list[list[str | Cell]]
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,7 @@ def _outcome(word: str) -> Cell:
     return Cell(word, TONES[word], is_outcome=True)
 
 
-def _table(
-    title: str, headers: list[str], rows: Iterable[Sequence[str | Cell]], labels: int
-) -> Table:
+def _table(title: str, headers: list[str], rows: Rows, labels: int) -> Table:
     cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     if headers[0] == "Target" and len({row[0] for row in cells}) == 1:
         title = f"{title}: {cells[0][0].text}".removesuffix(": ")
@@ -86,7 +87,7 @@ def _table(
 def clause_counts(results: Results) -> Table:
     counts = Counter((check.target, check.outcome) for check in results.checks)
     outcomes = get_args(Outcome)
-    rows = [
+    rows: Rows = [
         [
             target,
             *(
@@ -100,7 +101,7 @@ def clause_counts(results: Results) -> Table:
 
 
 def measurements(results: Results) -> Table:
-    rows = [
+    rows: Rows = [
         [
             m.target,
             wording.metric_name(m),
@@ -131,7 +132,7 @@ def _latency(measurement: Measurement, value: float | None, percentile: int) -> 
 
 
 def budgets(results: Results) -> Table:
-    rows = [
+    rows: Rows = [
         [
             budget.target,
             wording.budget_name(budget),
@@ -145,7 +146,7 @@ def budgets(results: Results) -> Table:
 
 
 def capacities(results: Results) -> Table:
-    rows = [
+    rows: Rows = [
         [
             capacity.target,
             capacity.scenario,
@@ -160,7 +161,7 @@ def capacities(results: Results) -> Table:
 
 
 def drifts(results: Results) -> Table:
-    rows = [
+    rows: Rows = [
         [
             drift.target,
             f"{drift.scenario}: {drift.quantity}",
@@ -173,7 +174,7 @@ def drifts(results: Results) -> Table:
 
 
 def ratios(comparison: Comparison, chosen: Sequence[Ratio]) -> Table:
-    rows = [
+    rows: Rows = [
         [
             wording.ratio_name(ratio),
             _outcome(
@@ -198,7 +199,7 @@ def _side(ratio: Ratio, value: float | None) -> str:
 
 
 def round_trips(comparison: Comparison) -> Table:
-    rows = [
+    rows: Rows = [
         [t.operation, t.store, _outcome(t.outcome), f"{t.base:g}", f"{t.candidate:g}"]
         for t in comparison.round_trips
     ]
@@ -207,7 +208,7 @@ def round_trips(comparison: Comparison) -> Table:
 
 
 def benchmarks(results: Results) -> Table:
-    rows = [
+    rows: Rows = [
         [b.source, b.group, b.name, figure(b.median_us), figure(b.iqr_us), f"{b.rounds:,}"]
         for b in sorted(results.benchmarks, key=lambda b: (b.group, b.name))
     ]
