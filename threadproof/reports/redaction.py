@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -11,6 +11,7 @@ from threadproof.reports.results import Results
 
 REDACTED = "[redacted]"
 MAX_TEXT = 20_000
+_LONG = 8  # characters, from which a match is no coincidence
 
 # Our own vocabulary. A password such as `pass` or `create` must not rewrite it.
 _OWN_WORDS = frozenset(
@@ -24,13 +25,14 @@ _UNPRINTABLE = re.compile(
 )
 
 
-def cleaned(results: Results, secrets: Iterable[str]) -> Results:
+def cleaned(results: Results, secrets: Collection[str]) -> Results:
     """A copy without secrets, in which every character is safe to print."""
     secret = _any_of(secrets)
 
     def clean(text: str, is_ours: bool) -> str:
         if not is_ours:
             text = _URL_PASSWORD.sub(rf"\1{REDACTED}@", secret.sub(REDACTED, text))
+            text = _without_half_a_secret(text, secrets)
         if len(text) > MAX_TEXT:
             text = text[:MAX_TEXT] + "…"
         return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
@@ -38,11 +40,23 @@ def cleaned(results: Results, secrets: Iterable[str]) -> Results:
     return Results.model_validate(_each_text(results.model_dump(), clean, is_ours=False))
 
 
+def _without_half_a_secret(text: str, secrets: Iterable[str]) -> str:
+    """An answer that was cut to length may end part of the way through a secret."""
+    kept = text.rstrip(".… ")
+    for secret in secrets:
+        start = kept.rfind(secret[:_LONG]) if len(secret) > _LONG else -1
+        if start >= 0 and secret.startswith(kept[start:]):
+            return kept[:start] + REDACTED
+    return text
+
+
 def _any_of(secrets: Iterable[str]) -> re.Pattern[str]:
     spellings = {spelling for secret in secrets if secret.strip() for spelling in _spelt(secret)}
     patterns = [
         # A short password is hidden as a word, or `a` would blank out half of the report.
-        re.escape(text) if len(text) >= 8 else rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
+        re.escape(text)
+        if len(text) >= _LONG
+        else rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
         for text in sorted(spellings, key=len, reverse=True)
     ]
     return re.compile("|".join(patterns) or "(?!)")
