@@ -13,6 +13,7 @@ from threadproof.reports.wording import HEADLINES
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "quiet": "dim", "": ""}
 _MAX_FAILURES = 20
+_MAX_LINE = 400
 _LOG_WIDTH = 140
 
 
@@ -26,18 +27,18 @@ def show(results: Results, report: Path) -> None:
     if len(failures) > _MAX_FAILURES:
         console.print(f"\n{len(failures) - _MAX_FAILURES} more are in the report.")
     for table in tables.summary(results):
-        console.print(Text(f"\n{table.title}", "bold"))
+        console.print(Text(f"\n{_one_line(table.title)}", "bold"))
         console.print(_table(table))
 
     verdict = tables.verdict_of(results)
     ending = Text("\n")
     for note in (*results.notices, *verdict.notes):
-        ending.append("Note: ", "yellow").append(f"{note}\n")
+        ending.append("Note: ", "yellow").append(f"{_one_line(note)}\n")
     style = _STYLES[tables.TONES[verdict.status]]
     ending.append(f"{HEADLINES[verdict.status].upper()}: ", f"bold {style}")
-    ending.append(verdict.reason, "bold")
+    ending.append(_one_line(verdict.reason), "bold")
     for reason in verdict.further_reasons:
-        ending.append(f"\n  {reason}")
+        ending.append(f"\n  {_one_line(reason)}")
     ending.append(f"\nReport: {report}")
     console.print(ending, soft_wrap=True)
 
@@ -46,7 +47,7 @@ def _failure(results: Results, check: Check) -> Text:
     label = tables.check_label(results, check)
     where = f" on {check.target}" if len(results.targets) > 1 else ""
     text = Text("\n").append(label.text.upper(), f"bold {_STYLES[label.tone]}")
-    text.append(f" {check.clause} ({check.level}){where}", "bold")
+    text.append(" " + _one_line(f"{check.clause} ({check.level}){where}"), "bold")
     lines = {
         "rule": check.rule,
         "problem": check.message,
@@ -55,14 +56,14 @@ def _failure(results: Results, check: Check) -> Text:
     }
     for name, value in lines.items():
         if value:
-            # One line each, so that a server's text can't start a line: CI logs obey some.
             text.append(f"\n  {name:<9}", "dim").append(_one_line(value))
     return text
 
 
 def _one_line(text: str) -> str:
+    """A server's text must never start a line, because CI runners obey commands in their logs."""
     flat = " ".join(text.split())
-    return flat if len(flat) <= 300 else flat[:300] + "…"
+    return flat if len(flat) <= _MAX_LINE else flat[:_MAX_LINE] + "…"
 
 
 def _table(table: tables.Table) -> RichTable:
