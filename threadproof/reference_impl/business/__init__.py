@@ -1,0 +1,1 @@
+"""The business database: threads, runs and accounts, as plain functions of a connection."""
