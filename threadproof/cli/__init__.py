@@ -8,6 +8,7 @@ import typer
 
 from threadproof.cli.check import check
 from threadproof.cli.report import report
+from threadproof.cli.serve import serve
 from threadproof.errors import ThreadproofError
 
 COULD_NOT_RUN = 2
@@ -15,6 +16,7 @@ COULD_NOT_RUN = 2
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(check)
 app.command()(report)
+app.command()(serve)
 
 
 @app.callback()

@@ -1,0 +1,1 @@
+"""Runs: admitting them, driving the graph, streaming it, and ending them whatever happens."""
