@@ -34,7 +34,8 @@ class Pool:
         self._deadline = deadline
         self._pool_timeout = pool_timeout
         self._idle: WeakSet[Any] = WeakSet()
-        self._failures = (OSError, exc.TimeoutError, exc.DBAPIError, *driver.errors)
+        ours: tuple[type[Exception], ...] = (OSError, exc.TimeoutError, exc.DBAPIError)
+        self._failures = ours + driver.errors
         # A lone statement then costs one round trip; a transaction says BEGIN itself.
         autocommit = {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
         self.engine = create_async_engine(

@@ -111,13 +111,15 @@ class Realm:
         """The caller's own, or else its checkpoint-only thread, or else one shared by task."""
         thread = await self.database.run(threads.get, caller.name, thread_id)
         if not thread and not caller.guest:
-            shared = self.share_by and await self.database.run(threads.get_shared, thread_id)
+            shared = (
+                await self.database.run(threads.get_shared, thread_id) if self.share_by else None
+            )
             try:
                 thread = await self.checkpoint_only(caller, thread_id)
             except Unavailable:
                 if not shared:
                     raise
-            thread = thread or shared or None
+            thread = thread or shared
         if not thread:
             raise threads.no_such_thread()
         return self.noticed(thread)

@@ -66,7 +66,7 @@ def search(connection: Connection, wanted: Filter, page: Page) -> list[Thread]:
     shape, values = _plan(connection, wanted)
     statement = _search_statement(shape, page.sort_by, page.descending)
     rows = connection.execute(statement, {**values, "limit": page.limit, "offset": page.offset})
-    return [Thread(*row) for row in rows.all()]
+    return [Thread._make(row) for row in rows.all()]
 
 
 def count(connection: Connection, wanted: Filter) -> int:

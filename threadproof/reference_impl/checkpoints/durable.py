@@ -5,7 +5,7 @@ for its one lock, and a connection that we hold is one that we can give up at th
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -208,7 +208,7 @@ class _PooledStore(BaseStore):
         return from_a_node_thread(self.abatch(ops), self._loop)
 
 
-def from_a_node_thread(call: Any, loop: asyncio.AbstractEventLoop) -> Any:
+def from_a_node_thread(call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
     """Lets a blocking node make an async call. On the loop itself, that would hang the server."""
     if asyncio._get_running_loop() is loop:
         call.close()

@@ -96,13 +96,13 @@ class ThreadSaver(BaseCheckpointSaver[str]):
 
     # A blocking node that invokes a subgraph calls these, from its thread.
 
-    def get_tuple(self, config: RunnableConfig) -> Any:
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return from_a_node_thread(self.aget_tuple(config), self._loop)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         yield from from_a_node_thread(self._all(config, **options), self._loop)
 
-    def put(self, *arguments: Any, **options: Any) -> Any:
+    def put(self, *arguments: Any, **options: Any) -> RunnableConfig:
         return from_a_node_thread(self.aput(*arguments, **options), self._loop)
 
     def put_writes(

@@ -13,7 +13,7 @@ from threadproof.reference_impl.routes.fields import Object, Paging
 
 routes = Routes()
 _STARTED = clock.iso(clock.now())
-_ASSISTANT = {
+_ASSISTANT: dict[str, Any] = {
     "assistant_id": ASSISTANT_ID,
     "graph_id": GRAPH_ID,
     "name": GRAPH_ID,

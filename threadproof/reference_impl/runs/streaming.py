@@ -36,7 +36,7 @@ async def stream(graph: Graph, invocation: Invocation, log: EventLog) -> str:
             if "messages-tuple" in invocation.modes:
                 log.add(f"messages{suffix}", data, "messages-tuple")
             if "messages" in invocation.modes:
-                _add_cumulative(log, suffix, *data, announced)
+                _add_cumulative(log, suffix, data[0], data[1], announced)
         elif mode in invocation.modes:
             log.add(mode + suffix, _public(mode, data), mode)
     return status
@@ -56,7 +56,7 @@ async def _parts(graph: Graph, invocation: Invocation, log: EventLog) -> AsyncIt
                     log.add("events", part, "events")
                     continue
                 part = part["data"]["chunk"]
-            yield part if invocation.subgraphs else ((), *part)
+            yield part if invocation.subgraphs else ((), part[0], part[1])
 
 
 def _add_cumulative(
