@@ -1,0 +1,166 @@
+"""Processes and folders that never outlive the harness, however it ends."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+LOOPBACK = "127.0.0.1"
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends, so that nothing is half made or half removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    handlers = {
+        stop: signal.signal(stop, lambda number, _: held.append(number)) for stop in _STOP_SIGNALS
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+class Cleanup(ExitStack):
+    """An exit stack that a second Ctrl-C can't cut short."""
+
+    def __exit__(self, *failure: Any) -> bool:
+        with uninterrupted():
+            return bool(super().__exit__(*failure))
+
+
+@contextmanager
+def if_orphaned(*command: str) -> Iterator[None]:
+    """Run a command should this process be killed outright before the block ends."""
+    # The shell reads a line on a normal exit, and the end of the pipe on any other.
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", 'read _ || "$@"', "threadproof-guard", *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        guard.communicate(b"\n")
+
+
+def temporary_folder(cleanup: Cleanup, parent: Path | None = None) -> Path:
+    with uninterrupted():
+        folder = Path(tempfile.mkdtemp(prefix="threadproof-", dir=parent))
+        # The pause lets the processes that write there be stopped first.
+        cleanup.enter_context(if_orphaned("sh", "-c", 'sleep 2; rm -rf "$0"', str(folder)))
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class Process:
+    """A command and all that it starts, with its output appended to a log."""
+
+    def __init__(
+        self,
+        cleanup: Cleanup,
+        command: Sequence[str],
+        *,
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        run_as: tuple[int, int] | None = None,
+        last_signal: signal.Signals = signal.SIGKILL,
+    ) -> None:
+        self.log = log
+        self._last_signal = last_signal
+        self._guard = ExitStack()
+        self._stopped = False
+        with uninterrupted(), log.open("ab") as output:
+            self._log_start = output.tell()
+            # Its own session keeps the terminal's Ctrl-C away until test data has been removed.
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=env,
+                cwd=cwd,
+                user=run_as[0] if run_as else None,
+                group=run_as[1] if run_as else None,
+                extra_groups=[] if run_as else None,
+                start_new_session=True,
+            )
+            cleanup.callback(self.stop)
+            name = last_signal.name.removeprefix("SIG")
+            self._guard.enter_context(if_orphaned("kill", "-s", name, "--", f"-{self.pid}"))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+    def stop(self, first: signal.Signals | None = None, grace: float = 10) -> bool:
+        """Signal the group, then kill what is left. True if it ended within the grace period."""
+        if self._stopped:
+            return True
+        with uninterrupted(), self._guard:
+            descendants: list[psutil.Process] = []
+            if self.exit_code is None:
+                with suppress(psutil.Error):
+                    descendants = psutil.Process(self.pid).children(recursive=True)
+            self._signal_group(first or self._last_signal)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace)
+            ended = self.exit_code is not None
+            self._signal_group(signal.SIGKILL)
+            for descendant in descendants:
+                with suppress(psutil.Error):
+                    descendant.kill()
+            self._process.wait()
+            self._stopped = True
+        return ended
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def output(self) -> str:
+        """The end of what it has written."""
+        with self.log.open("rb") as log:
+            log.seek(max(self._log_start, self.log.stat().st_size - 16_384))
+            return log.read(16_384).decode(errors="replace")
+
+
+def telling_line(output: str) -> str:
+    """The line of a failed program's output that most likely says why."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    # MySQL names the cause first and then aborts; most programs name it last.
+    causes = [line for line in lines if "[ERROR]" in line or "FATAL:" in line][:1]
+    errors = [line for line in lines if "error" in line.lower()][-1:]
+    line = (causes or errors or lines or ["it printed nothing"])[-1]
+    return "".join(character for character in line if character.isprintable())
