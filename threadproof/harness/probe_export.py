@@ -3,7 +3,7 @@
 import ast
 from importlib.resources import files
 
-_HEADER = '''"""Threadproof's probe graph: a LangGraph graph on a scripted model, with no key or network.
+_HEADER = '''"""The probe graph: a LangGraph graph on a scripted model, with no key or network.
 
 Written by `threadproof probe-graph`. Mount `graph`, or compile `builder` with your own saver.
 """
