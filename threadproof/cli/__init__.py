@@ -7,6 +7,7 @@ import traceback
 import typer
 
 from threadproof.cli.check import check
+from threadproof.cli.migrate import migrate
 from threadproof.cli.report import report
 from threadproof.cli.serve import serve
 from threadproof.errors import ThreadproofError
@@ -17,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(check)
 app.command()(report)
 app.command()(serve)
+app.command()(migrate)
 
 
 @app.callback()

@@ -5,6 +5,7 @@ import select
 import socket
 import sqlite3
 import ssl
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -117,6 +118,8 @@ def _tls(mode: str, authority: str | None) -> ssl.SSLContext | None:
 def with_aiomysql(url: URL) -> Driver:
     import pymysql
 
+    # LangGraph's saver relies on IF NOT EXISTS and INSERT IGNORE, and MySQL remarks on each.
+    warnings.filterwarnings("ignore", "Duplicate entry|Table .* already exists", module="aiomysql")
     return Driver(
         URL.create("mysql+aiomysql"),
         aiomysql_arguments(url),

@@ -19,7 +19,7 @@ class ServerFacts:
     collation: str = ""
 
 
-async def meet(url: URL, timeout: float) -> ServerFacts:
+async def meet(url: URL, timeout: float, create: bool = True) -> ServerFacts:
     if url.drivername == "sqlite":
         return ServerFacts()
     import asyncpg
@@ -27,19 +27,21 @@ async def meet(url: URL, timeout: float) -> ServerFacts:
 
     try:
         async with asyncio.timeout(timeout):
-            return await (_meet_mysql if url.drivername == "mysql" else _meet_postgres)(url)
+            return await (_meet_mysql if url.drivername == "mysql" else _meet_postgres)(url, create)
     except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, pymysql.MySQLError) as error:
         reason = str(error) or f"no answer in {timeout:g} s"
         raise DatabaseError(f"Can't use the database at {urls.shown(url)}: {reason}") from None
 
 
-async def _meet_postgres(url: URL) -> ServerFacts:
+async def _meet_postgres(url: URL, create: bool) -> ServerFacts:
     import asyncpg
 
     dsn = drivers.asyncpg_dsn(url)
     try:
         connection = await asyncpg.connect(dsn, statement_cache_size=0)
     except asyncpg.InvalidCatalogNameError:
+        if not create:
+            raise
         maintenance = await asyncpg.connect(dsn, database="postgres")
         name = str(url.database).replace('"', '""')
         try:
@@ -57,7 +59,7 @@ async def _meet_postgres(url: URL) -> ServerFacts:
         connection.terminate()
 
 
-async def _meet_mysql(url: URL) -> ServerFacts:
+async def _meet_mysql(url: URL, create: bool) -> ServerFacts:
     import aiomysql
     import pymysql
 
@@ -68,7 +70,7 @@ async def _meet_mysql(url: URL) -> ServerFacts:
         try:
             await connection.select_db(url.database)
         except pymysql.OperationalError as error:
-            if error.args[0] != _UNKNOWN_DATABASE:
+            if error.args[0] != _UNKNOWN_DATABASE or not create:
                 raise
             name = str(url.database).replace("`", "``")
             exact = "utf8mb4_0900_bin" if version >= (8, 0) else "utf8mb4_bin"

@@ -168,11 +168,11 @@ class MemoryDatabase(Database):
         self._engine.dispose()
 
 
-async def connect(settings: DatabaseSettings) -> Database:
+async def connect(settings: DatabaseSettings, create: bool = True) -> Database:
     url = urls.parse(settings.url)
     if settings.backend == "sqlite":
         return FileDatabase(url, settings.command_timeout or _DEFAULT_DEADLINE)
     if settings.backend == "opengauss":
         drivers.require_opengauss_dialect()
-    facts = await first_contact.meet(url, settings.pool_timeout)
+    facts = await first_contact.meet(url, settings.pool_timeout, create)
     return ServerDatabase(settings, facts.behind_pooler)

@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, func, select, tuple_
+from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, func, select
 
 from threadproof.reference_impl import clock, jsontext
-from threadproof.reference_impl.business import filters
+from threadproof.reference_impl.business import filters, paging
 from threadproof.reference_impl.business.filters import Metadata, Visibility
 from threadproof.reference_impl.business.schema import cleanups, facts, runs, terms, threads
 from threadproof.reference_impl.refusals import NotFound
@@ -191,14 +191,12 @@ def adopt_share_key(connection: Connection, share_by: str) -> None:
     if connection.scalar(select(facts.c.value).where(this_fact)) == wanted:
         return
     forget_share_key(connection)
-    key = (threads.c.owner, threads.c.id)
-    first_page = select(*key, threads.c.task, threads.c.metadata).order_by(*key).limit(1000)
-    page = first_page
-    while rows := connection.execute(page).all():
-        for owner, thread_id, stored, metadata in rows:
-            if (task := filters.task_digest(json.loads(metadata), share_by)) != stored:
-                connection.execute(_UPDATE, {"of": owner, "thread": thread_id, "task": task})
-        page = first_page.where(tuple_(*key) > (owner, thread_id))
+    after = None
+    while rows := paging.page(connection, threads, after):
+        for row in rows:
+            if (task := filters.task_digest(json.loads(row.metadata), share_by)) != row.task:
+                connection.execute(_UPDATE, {"of": row.owner, "thread": row.id, "task": task})
+        after = paging.key_of(threads, rows[-1])
     connection.execute(facts.insert(), {"name": "share_by", "value": wanted})
 
 

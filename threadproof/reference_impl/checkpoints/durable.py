@@ -94,7 +94,7 @@ class DurableBackend(Backend):
 
     async def _open(self) -> Pool:
         timeout = self._settings.timeout
-        facts = await first_contact.meet(self._url, timeout)
+        facts = await first_contact.meet(self._url, timeout, create=not self._read_only)
         size = self._settings.pool_size
         if self.kind == "postgres":
             driver = drivers.with_psycopg(self._url, facts.behind_pooler)
