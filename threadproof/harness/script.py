@@ -18,6 +18,7 @@ class Script:
 
     tag: str = "word"  # starts every token, so that two answers can be told apart
     tokens: int = 20
+    repeat: int = 1  # how many tokens in a row are alike
     delay: float = 0.0  # seconds before the first token
     pace: float = 0.0  # seconds between tokens
     reasoning: int = 0  # reasoning tokens that come before the text
@@ -50,7 +51,7 @@ class Script:
         return f"{text} [probe{settings}]"
 
     def text_tokens(self) -> list[str]:
-        return [f"{self.tag}-{index} " for index in range(self.tokens)]
+        return [f"{self.tag}-{index // max(self.repeat, 1)} " for index in range(self.tokens)]
 
     def reasoning_tokens(self) -> list[str]:
         return [f"thought-{index} " for index in range(self.reasoning)]

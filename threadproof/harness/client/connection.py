@@ -7,7 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -169,6 +169,13 @@ class Connection:
             raise Violation(f"{awaited} within {seconds:g} s", "still waiting") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Violation(f"{awaited} to complete", f"{type(error).__name__}: {error}") from None
+
+    @asynccontextmanager
+    async def listening(self, seconds: float | None = None) -> AsyncIterator[None]:
+        """As `deadline`, for checks of what an answer shows: running out of time is no fault."""
+        with suppress(TimeoutError, httpx.RemoteProtocolError, httpx.ReadError):
+            async with asyncio.timeout(seconds or self.timeout):
+                yield
 
     async def hang_up(self) -> None:
         """Drop every stream that is still open."""

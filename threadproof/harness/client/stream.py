@@ -1,6 +1,8 @@
 """A run's event stream. Nothing is read until a check asks, so a check can be a slow reader."""
 
+import math
 import re
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
@@ -30,6 +32,8 @@ class Stream:
     def __init__(self, connection: Connection, answer: Answer, seconds: float) -> None:
         self.reply = answer.reply  # has a body only if the request was refused
         self.started = answer.exchange.started
+        self.first_token_at = math.inf
+        self.uses_crlf = False
         self.events: list[Event] = []
         self.ended = not answer.reply.succeeded
         self._connection = connection
@@ -47,7 +51,9 @@ class Stream:
         raise Violation(f"{what} before the stream's end", self.summary())
 
     async def next_token(self) -> str:
-        return text_in(await self.until(text_in, "a token"))
+        token = text_in(await self.until(text_in, "a token"))
+        self.first_token_at = min(self.first_token_at, time.monotonic())
+        return token
 
     async def finish(self) -> Self:
         """Read until the server closes the stream."""
@@ -55,6 +61,12 @@ class Stream:
             while await self._next():
                 pass
         return self
+
+    async def until_end(self) -> None:
+        """Read up to the moment at which a client takes the run to be over."""
+        async with self._connection.deadline(f"the end of {self.reply.route}", self._seconds):
+            while (event := await self._next()) and event.name != "end":
+                pass
 
     async def sign_of_life(self, seconds: float) -> bytes:
         """The next bytes of any kind, comments included."""
@@ -75,12 +87,9 @@ class Stream:
     async def _receive(self) -> bytes:
         chunk = await self._answer.read()
         self.ended = not chunk
+        self.uses_crlf |= b"\r\n" in chunk
         self._unread += self._reader.feed(chunk)
         return chunk
-
-    @property
-    def comments(self) -> int:
-        return self._reader.comments
 
     @property
     def answer(self) -> str:

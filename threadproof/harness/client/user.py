@@ -248,12 +248,13 @@ class User(Connection):
         return str(record["status"])
 
     async def eventually(
-        self, read: Callable[[], Awaitable[T]], holds: Callable[[T], object], expected: str
+        self, read: Callable[[], Awaitable[T]], holds: Callable[[T], object], expected: str, seconds: float | None = None
     ) -> T:
         """Poll for something that a correct server may do a moment after it answers."""
-        deadline, pause = time.monotonic() + self.patience(), 0.01
+        seconds = seconds or self.patience()
+        deadline, pause = time.monotonic() + seconds, 0.01
         while not holds(seen := await read()):
-            expect(time.monotonic() < deadline, f"{expected} within {self.patience():g} s", seen)
+            expect(time.monotonic() < deadline, f"{expected} within {seconds:g} s", seen)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 1)
         return seen
