@@ -121,7 +121,7 @@ class Check:
         """One of the target's users."""
         if position >= len(self.deployment.users):
             raise NotObservable(f"this needs {position + 1} users in the target file")
-        return self.user(name, self.deployment.users[position])
+        return self.user(name, self.deployment.users[position].headers)
 
     def dialect(self, id: str, question: str, answer: object) -> None:
         """Note a point on which correct servers differ."""

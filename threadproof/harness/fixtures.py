@@ -61,19 +61,15 @@ class Fixtures:
 
     def _show(self, result: results.Check, report: pytest.TestReport) -> None:
         """Say in pytest's terms what `threadproof check` would say."""
+        redact = self.session.deployment.redact
         if result.outcome in ("unsupported", "not-observable"):
-            reason = self._redacted(f"{result.outcome}: {result.message}")
+            reason = redact(f"{result.outcome}: {result.message}")
             report.outcome, report.longrepr = "skipped", (report.location[0], 0, reason)
         elif result.outcome in ("fail", "known-fail"):
             lines = [f"{result.clause} ({result.level}): {result.rule}", result.message]
             lines += [f"Received: {result.received}"] if result.received else []
             lines += [f"Seed: {self.session.seed}", *(step.curl for step in result.exchanges)]
-            report.outcome, report.longrepr = "failed", self._redacted("\n".join(lines))
+            report.outcome, report.longrepr = "failed", redact("\n".join(lines))
             if not result.blocks:
                 report.outcome = "skipped"
-                report.wasxfail = self._redacted(result.message)
-
-    def _redacted(self, text: str) -> str:
-        for secret in self.session.deployment.secrets:
-            text = text.replace(secret, "[redacted]")
-        return text
+                report.wasxfail = redact(result.message)

@@ -1,7 +1,7 @@
 from tests.broken.registry import fault
 
 
-@fault("threads.create.reads-back", on="POST /threads")
+@fault("threads.create.record", on="POST /threads")
 async def drops_metadata(call):
     call.body.pop("metadata", None)
     return await call.forward()

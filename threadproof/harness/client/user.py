@@ -248,7 +248,11 @@ class User(Connection):
         return str(record["status"])
 
     async def eventually(
-        self, read: Callable[[], Awaitable[T]], holds: Callable[[T], object], expected: str, seconds: float | None = None
+        self,
+        read: Callable[[], Awaitable[T]],
+        holds: Callable[[T], object],
+        expected: str,
+        seconds: float | None = None,
     ) -> T:
         """Poll for something that a correct server may do a moment after it answers."""
         seconds = seconds or self.patience()

@@ -58,7 +58,9 @@ def writes(intruder: User, subject: Staged) -> list[Request]:
     requests = [
         Request("patch", "PATCH", base, {"metadata": {"topic": "taken"}}),
         Request("empty patch", "PATCH", base, {"metadata": {}}),
-        Request("state update", "POST", f"{base}/state", {"values": intruder.target.input("taken")}),
+        Request(
+            "state update", "POST", f"{base}/state", {"values": intruder.target.input("taken")}
+        ),
         Request("copy", "POST", f"{base}/copy"),
     ]
     runs: dict[str, dict[str, Any]] = {
@@ -116,7 +118,10 @@ def places(subject: Staged) -> dict[str, dict[str, Any]]:
 def smuggled_reads(subject: Staged, own: str) -> list[Request]:
     base, query = path_of(own), f"?thread_id={subject.thread}"
     return [
-        *(Request(f"query of {r}", "GET", base + r + query) for r in ("/state", "/history", "/runs")),
+        *(
+            Request(f"query of {r}", "GET", base + r + query)
+            for r in ("/state", "/history", "/runs")
+        ),
         *(
             Request(f"{place} of {route}", "POST", base + route, body)
             for route in ("/history", "/state/checkpoint")

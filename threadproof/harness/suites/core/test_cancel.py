@@ -8,8 +8,8 @@ from threadproof.harness.client import User
 from threadproof.harness.client.user import ENDLESS, LIVE, path_of
 from threadproof.harness.script import Script
 from threadproof.harness.suites.core.stages import (
-    is_values,
     RESUMABLE,
+    is_values,
     lasting,
     new_word,
     outlast,
@@ -18,7 +18,14 @@ from threadproof.harness.suites.core.stages import (
     settled,
     staged,
 )
-from threadproof.harness.verdicts import Unproven, Violation, each, expect, expect_equal, with_growing_window
+from threadproof.harness.verdicts import (
+    Unproven,
+    Violation,
+    each,
+    expect,
+    expect_equal,
+    with_growing_window,
+)
 
 
 @clause("runs.cancel.stops", "A cancelled run stops for good, and its thread takes the next run.")

@@ -22,9 +22,11 @@ async def test_deleted_is_gone(alice: User, check: Check) -> None:
         check.dialect("delete.status", "Status of a delete", reply.status)
         await expect_forgotten(alice, subject)
         path = path_of(subject.thread)
-        for late in (await alice.request("PATCH", path, {"metadata": {"a": 1}}),
-                     await alice.make(f"{path}/copy", None),
-                     await alice.request("GET", path)):
+        for late in (
+            await alice.request("PATCH", path, {"metadata": {"a": 1}}),
+            await alice.make(f"{path}/copy", None),
+            await alice.request("GET", path),
+        ):
             expect(not late.succeeded, f"a 4xx from {late.route}", str(late))
         for options in ({}, {"ids": [subject.thread]}):
             body = {"metadata": alice.scope | mine, **options}

@@ -107,7 +107,9 @@ async def test_cursor_config(alice: User) -> None:
 async def test_cursor_query(alice: User) -> None:
     async def read_page(thread: str, size: int, last: Json | None) -> list[Json]:
         query = f"limit={size}" + (f"&before={checkpoint_of(last)}" if last else "")
-        return (await alice.request("GET", path_of(thread, f"/history?{query}"))).accepted().objects()
+        return (
+            (await alice.request("GET", path_of(thread, f"/history?{query}"))).accepted().objects()
+        )
 
     await expect_pages(alice, read_page)
 

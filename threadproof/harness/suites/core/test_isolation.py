@@ -269,7 +269,11 @@ async def test_owner(alice: User, bob: User) -> None:
                 body = alice.run_body(word, metadata=claim, config={"configurable": claim})
                 reply = await alice.request("POST", path_of(thread, "/runs/stream"), body)
             else:
-                body = {"metadata": claim} if how == "patch, in metadata" else {"metadata": {}, **claim}
+                body = (
+                    {"metadata": claim}
+                    if how == "patch, in metadata"
+                    else {"metadata": {}, **claim}
+                )
                 reply = await alice.request("PATCH", path_of(thread), body)
         if how.startswith("create"):
             bob.made.add(thread := reply.accepted().object()["thread_id"])
@@ -279,8 +283,15 @@ async def test_owner(alice: User, bob: User) -> None:
         await alice.get(thread)
         expect(thread in await alice.found({"topic": word}), "its maker to find it", "nothing")
 
-    hows = ("create, in metadata", "create, in the body", "patch, in metadata", "patch, in the body")
-    await each([(n, how) for n in await intrusions.names_of(bob) for how in (*hows, "run")], give_away)
+    hows = (
+        "create, in metadata",
+        "create, in the body",
+        "patch, in metadata",
+        "patch, in the body",
+    )
+    await each(
+        [(n, how) for n in await intrusions.names_of(bob) for how in (*hows, "run")], give_away
+    )
 
 
 @clause("isolation.derived", "A copy, and a thread that a run made, belong to their maker alone.")

@@ -80,7 +80,13 @@ async def round_trip(user: User, metadata: Metadata) -> None:
 
 @clause("metadata.text", "Text in metadata is kept exactly, or refused.")
 async def test_text(alice: User) -> None:
-    unicode = ("Café 漢字 שלום", "😀👩‍👩‍👧", "e\u0301 \ufb01 \u212b", "a\u2028b\u2029c\x85", "\ufeffa")
+    unicode = (
+        "Café 漢字 שלום",
+        "😀👩‍👩‍👧",
+        "e\u0301 \ufb01 \u212b",
+        "a\u2028b\u2029c\x85",
+        "\ufeffa",
+    )
     spacing = ("", " padded ", "a\r\nb\tc\n", "\x01\x1b[0m\x7f")
     syntax = ("'\"\\ %s %_ $1 ; --", "<b>&amp;</b>", "\\u0000 \\n", '{"a": 1}')
     lookalikes = ("007", "1e3", "true", "null", "2020-01-02T03:04:05.000Z", new_id().upper())
@@ -121,7 +127,21 @@ async def test_structures(alice: User) -> None:
 
 @clause("metadata.keys", "Any string is a metadata key, or is refused.")
 async def test_keys(alice: User) -> None:
-    keys = ("", " a", "a", "A", "a.b", "a b", "$.a[0]", 'a"b\\', "a'b", "ключ", "1", "_a", "k" * 200)
+    keys = (
+        "",
+        " a",
+        "a",
+        "A",
+        "a.b",
+        "a b",
+        "$.a[0]",
+        'a"b\\',
+        "a'b",
+        "ключ",
+        "1",
+        "_a",
+        "k" * 200,
+    )
     await round_trip(alice, {key: f"value{position}" for position, key in enumerate(keys)})
 
 

@@ -1,6 +1,5 @@
 """Random histories of several users, played against the server and a model of it."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -154,7 +153,9 @@ async def shrink(items: list[T], still_fails: Callable[[list[T]], Awaitable[bool
     return items
 
 
-@clause("model.histories", "Any sequence of requests by several users behaves as a plain model does.")
+@clause(
+    "model.histories", "Any sequence of requests by several users behaves as a plain model does."
+)
 async def test_histories(alice: User, check: Check) -> None:
     users = [alice, *([check.account(1, "bob")] if len(check.deployment.users) > 1 else [])]
     histories = [history(check.random, len(users)) for _ in range(HISTORIES)]
@@ -162,7 +163,7 @@ async def test_histories(alice: User, check: Check) -> None:
 
     async def fails(steps: list[Step]) -> bool:
         described = "; ".join(
-            f"{users[step.user].name} {step.action} #{step.slot} {json.dumps({step.key: step.value})}"
+            f"{users[step.user].name} {step.action} #{step.slot} {step.key}={step.value}"
             for step in steps
         )
         current_case.set((f"seed {check.seed}, {len(steps)} steps: {described}",))

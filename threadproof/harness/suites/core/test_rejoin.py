@@ -109,7 +109,13 @@ async def test_rejoin_after(alice: User, check: Check) -> None:
         expect(not stream.failed, "no error from a run that succeeded", stream.summary())
 
     # Ids that are compared as text go wrong where they gain a digit.
-    chosen = {*places[:1], *places[8:10], *places[98:100], *places[-3:], check.random.choice(places)}
+    chosen = {
+        *places[:1],
+        *places[8:10],
+        *places[98:100],
+        *places[-3:],
+        check.random.choice(places),
+    }
     await each(sorted(chosen), rejoin, lambda place: f"after event {place}")
 
 
@@ -156,7 +162,9 @@ async def test_rejoin_without_id(alice: User, check: Check) -> None:
     await (await alice.rejoin(thread, run, "999999999999999-0")).finish()
 
 
-@clause("rejoin.cancel-on-disconnect", "With `cancel_on_disconnect`, a reader's leaving stops the run.")
+@clause(
+    "rejoin.cancel-on-disconnect", "With `cancel_on_disconnect`, a reader's leaving stops the run."
+)
 async def test_cancel_on_disconnect(alice: User) -> None:
     thread = await alice.create_thread()
     first = await alice.occupy(thread, **RESUMABLE)

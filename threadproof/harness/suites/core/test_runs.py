@@ -17,7 +17,7 @@ from threadproof.harness.suites.core.stages import (
     staged,
 )
 from threadproof.harness.suites.core.values import expect_metadata
-from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal, together
+from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal
 
 
 def slow_turn(user: User) -> tuple[str, Script | None, str]:
@@ -85,7 +85,9 @@ async def test_list(alice: User) -> None:
     }
 
     async def read(query: str) -> None:
-        expect_equal([run["run_id"] for run in await alice.runs(thread, query)], pages[query], "runs")
+        expect_equal(
+            [run["run_id"] for run in await alice.runs(thread, query)], pages[query], "runs"
+        )
 
     await each(pages, read)
 

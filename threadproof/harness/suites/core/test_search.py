@@ -269,7 +269,10 @@ async def test_combinations(alice: User, check: Check) -> None:
             "metadata": {"metadata": {key: random.choice(CHOICES[key])}},
             "ids": {"ids": random.sample(ids, len(ids) * 2 // 3)},
             "status": {"status": "idle"},
-            "sort": {"sort_by": random.choice(SORT_KEYS), "sort_order": random.choice(("asc", "desc"))},
+            "sort": {
+                "sort_by": random.choice(SORT_KEYS),
+                "sort_order": random.choice(("asc", "desc")),
+            },
         }
         chosen = [option for part in parts for option in options[part].items()]
         return dict(random.sample(chosen, len(chosen)))

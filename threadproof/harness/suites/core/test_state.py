@@ -128,7 +128,9 @@ async def test_write(alice: User, check: Check, secret: str) -> None:
     thread, [_, answer] = subject.thread, messages_in(await alice.state(subject.thread))
     edit = {"role": "assistant", "content": "edited", "id": answer["id"]}
     await alice.write_state(thread, {"messages": [edit]})
-    await alice.write_state(thread, {"messages": [{"role": "user", "content": secret}]}, as_node="answer")
+    await alice.write_state(
+        thread, {"messages": [{"role": "user", "content": secret}]}, as_node="answer"
+    )
     wanted = [BRIEF.message(subject.word), "edited", secret]
     expect_equal(await alice.texts(thread), wanted, "the messages")
     expect_equal([*map(texts_in, await alice.history(thread))][:1], [wanted], "the newest history")
@@ -151,7 +153,9 @@ async def test_state_at_checkpoint(alice: User) -> None:
     path, id = path_of(thread, "/state"), checkpoint_of(earlier)
 
     async def read(request: Request) -> None:
-        state = (await alice.request(request.method, request.path, request.body)).accepted().object()
+        state = (
+            (await alice.request(request.method, request.path, request.body)).accepted().object()
+        )
         expect_equal(checkpoint_of(state), id, "the checkpoint")
         expect_equal(state["values"], earlier["values"], "the values")
 
@@ -162,7 +166,9 @@ async def test_state_at_checkpoint(alice: User) -> None:
     await each(reads, read, lambda request: request.name)
 
 
-@clause("state.fork", "A run or an update from an earlier checkpoint forks there, and loses nothing.")
+@clause(
+    "state.fork", "A run or an update from an earlier checkpoint forks there, and loses nothing."
+)
 async def test_fork(alice: User, check: Check) -> None:
     check.needs_probe_graph()
 
@@ -192,8 +198,11 @@ async def test_interrupt(alice: User, check: Check) -> None:
         script = Script(tag=new_word(), tokens=3, interrupt=1, subgraph=subgraph)
         thread, question = await alice.create_thread(), json.dumps({"question": script.tag})
         paused = await alice.chat(thread, "ask", script)
-        expect(question in json.dumps(paused.data("values") + paused.data("updates")),
-               f"the question {question} in the stream", paused.summary())
+        expect(
+            question in json.dumps(paused.data("values") + paused.data("updates")),
+            f"the question {question} in the stream",
+            paused.summary(),
+        )
         state = await alice.state(thread)
         expect(state["next"], "a node waiting to run", state)
         expect(question in json.dumps(state), f"the question {question} in the state", state)
@@ -229,7 +238,9 @@ async def test_subgraph(alice: User, check: Check) -> None:
 
     async def run(case: tuple[str, bool]) -> None:
         (mode, wanted), thread = case, await alice.create_thread()
-        stream = await alice.chat(thread, "ask", script, stream_mode=[mode], stream_subgraphs=wanted)
+        stream = await alice.chat(
+            thread, "ask", script, stream_mode=[mode], stream_subgraphs=wanted
+        )
         expect_equal(await alice.texts(thread), turn("ask", script), "the messages")
         names = [event.name for event in stream.events]
         inner = [event for event in stream.events if "|delegate:" in event.name]

@@ -150,7 +150,11 @@ async def test_heartbeat(alice: User) -> None:
         while time.monotonic() < began + 0.2:  # what comes sooner is the end of the opening
             expect(await stream.sign_of_life(longest), "a stream that stays open", "its end")
 
-    cases = [("on a thread", "at first"), ("on a thread", "between tokens"), ("rejoined", "at first")]
+    cases = [
+        ("on a thread", "at first"),
+        ("on a thread", "between tokens"),
+        ("rejoined", "at first"),
+    ]
     await each(cases, listen)
 
 
@@ -177,7 +181,9 @@ async def test_headers_forbid_buffering(alice: User) -> None:
     async def look(way: str) -> None:
         headers = (await (await opened(alice, way, None)).finish()).reply.headers
         caching = headers.get("cache-control", "")
-        expect(re.search("no-cache|no-store", caching), "Cache-Control: no-cache", caching or "none")
+        expect(
+            re.search("no-cache|no-store", caching), "Cache-Control: no-cache", caching or "none"
+        )
         if headers.get("x-accel-buffering", "").lower() == "no":
             return
         gateway = re.search("nginx|openresty|cloudflare", headers.get("server", ""), re.IGNORECASE)

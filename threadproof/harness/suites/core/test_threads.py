@@ -218,7 +218,9 @@ async def test_patch_during_run(alice: User) -> None:
     expect_metadata(await settled(alice, thread), wanted)
 
 
-@clause("threads.copy.whole", "A copy has a new id, and the original's metadata, state and history.")
+@clause(
+    "threads.copy.whole", "A copy has a new id, and the original's metadata, state and history."
+)
 async def test_copy(alice: User) -> None:
     async def copy(stage: str) -> None:
         subject = await staged(alice, stage)
