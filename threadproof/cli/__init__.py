@@ -7,6 +7,7 @@ import traceback
 import typer
 
 from threadproof.cli.check import check
+from threadproof.cli.load import load, worker
 from threadproof.cli.migrate import migrate
 from threadproof.cli.report import report
 from threadproof.cli.serve import serve
@@ -16,6 +17,8 @@ COULD_NOT_RUN = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(check)
+app.command()(load)
+app.command()(worker)
 app.command()(report)
 app.command()(serve)
 app.command()(migrate)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -92,7 +92,9 @@ def load(
     if rate and clients:
         raise InputError("Give --rate (open loop) or --clients (closed loop), not both.")
     if capacity and (clients or soak):
-        raise InputError("--capacity sets the rate itself, so it can't go with --clients or --soak.")
+        raise InputError(
+            "--capacity sets the rate itself, so it can't go with --clients or --soak."
+        )
     address = _address(listen) if listen else None
     workload = Workload(
         threads=threads,
@@ -124,7 +126,8 @@ def load(
                     listen=address,
                 ) as session,
             ):
-                SUBJECT
+                run.secrets.update(deployment.secrets)
+                run.results.targets.append(deployment.subject())
                 for item in items:
                     if capacity:
                         find_capacity(session, run, item, max_rate, seconds or usual, warmup)

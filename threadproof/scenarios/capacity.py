@@ -1,12 +1,11 @@
 """The search for the highest rate at which a scenario meets its budgets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from threadproof.reports import wording
 from threadproof.reports.recording import Recording
-from threadproof.reports.results import Budget, Capacity
-from threadproof.reports.statistics import samples_needed
+from threadproof.reports.results import Capacity
 from threadproof.scenarios.agenda import Item
 from threadproof.scenarios.runner import LoadSession
 

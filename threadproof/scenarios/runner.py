@@ -3,9 +3,8 @@
 import os
 import secrets
 import sys
-from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -86,7 +85,10 @@ class LoadSession:
     def prepare(self, scenario: str) -> None:
         """Seed what this scenario reads, unless that has been done. `run` calls this too."""
         named, workload = scenario_named(scenario), self._site.workload
-        steps = {"threads": workload.threads, "conversations": CONVERSATIONS * workload.history_turns}
+        steps = {
+            "threads": workload.threads,
+            "conversations": CONVERSATIONS * workload.history_turns,
+        }
         for data in named.needs:
             if data not in self._seeded:
                 learnt = self._with_bar(f"Seeding {data}", steps.get(data, 0), "seed", data=data)
@@ -207,7 +209,9 @@ class LoadSession:
     def _with_bar(self, title: str, total: int, order: str, **arguments: Any) -> Json:
         with progress_bar(title, total, quiet=self._quiet or not total) as advance:
             return self._order(
-                order, lambda seen: advance(seen["done"], f"{seen['done']:,}/{total:,}"), **arguments
+                order,
+                lambda seen: advance(seen["done"], f"{seen['done']:,}/{total:,}"),
+                **arguments,
             )
 
     def _order(

@@ -20,7 +20,7 @@ def site_of(deployment: Deployment, workload: Workload) -> Site:
         return json.dumps(
             {
                 "assistant_id": target.assistant,
-                "input": target.input_for(script.message() if target.scripted else _QUESTION),
+                "input": target.input(script.message() if target.scripted else _QUESTION),
                 "stream_mode": ["messages-tuple", "values"],  # as `useStream` asks
                 "on_disconnect": "cancel",
             }
