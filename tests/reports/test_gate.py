@@ -34,7 +34,7 @@ def simulated(slowdown, process_noise, seed):
         for first in range(0, 40, 2):
             base, candidate = random.permutation([first, first + 1])
             pairs.append((block(latencies[base]), block(latencies[candidate] * slowdown)))
-        ratios = judge_ratios(list(paired_statistics(pairs, ["create"])), margin=0.1)
+        ratios = judge_ratios(list(paired_statistics(pairs)), margin=0.1)
         regressed = any(ratio.outcome == "regression" for ratio in ratios)
         outcomes["regression" if regressed else ratios[0].outcome] += 1
     return outcomes
@@ -80,7 +80,7 @@ def test_less_throughput_is_worse(times, outcome):
 
 def test_a_slower_tail_alone_is_a_regression():
     pairs = [(block([1] * 500), block([1] * 490 + [9] * 10))] * 20
-    ratios = judge_ratios(list(paired_statistics(pairs, ["create"])), margin=0.1)
+    ratios = judge_ratios(list(paired_statistics(pairs)), margin=0.1)
     assert {r.statistic: r.outcome for r in ratios} == {
         "p50": "pass",
         "p90": "pass",
@@ -91,7 +91,7 @@ def test_a_slower_tail_alone_is_a_regression():
 def test_what_blocks_can_give():
     def statistics(count, **load):
         pairs = [(block([1] * count, **load),) * 2] * 6
-        return {p.statistic: len(p.values) for p in paired_statistics(pairs, ["create"])}
+        return {p.statistic: len(p.values) for p in paired_statistics(pairs)}
 
     assert statistics(499) == {"p50": 6, "p90": 6}
     assert statistics(10, clients=2) == {"p50": 6, "per_second": 6}

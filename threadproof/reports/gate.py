@@ -6,6 +6,7 @@ made of order statistics, which assumes nothing about the noise and is the same 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -13,13 +14,15 @@ from statistics import median
 import numpy as np
 from scipy.stats import quantile_test
 
-from threadproof.reports.results import Judgement, Load, Ratio, RoundTrips
-from threadproof.reports.statistics import Series, per_second, percentiles
+from threadproof.reports.results import Judgement, Load, Measurement, Ratio, RoundTrips
+from threadproof.reports.statistics import Series, measure, per_second, percentiles
 
 # The chance that any interval misses is 5%. Bonferroni's rule shares it out, and the ratios that
 # a pass waits for get most of it.
 _RISK = {True: 0.045, False: 0.005}
 _BLOCK_SAMPLES = {50: 5, 90: 50, 99: 500}  # five samples beyond a tail's percentile
+# The gap between two tokens can double from 20 to 40 microseconds, and nobody is the worse for it.
+_NOTICEABLE_MS = 1
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,15 @@ class Paired:
     values: Sequence[tuple[float, float]]
 
 
-def paired_statistics(pairs: Sequence[Pair], required: Sequence[str]) -> Iterator[Paired]:
-    """Every statistic that one scenario's blocks can give. A pass waits for `required` metrics."""
+def paired_statistics(pairs: Sequence[Pair]) -> Iterator[Paired]:
+    """Every statistic that one scenario's blocks can give. A pass waits for the main ones."""
     load = pairs[0][0].load
     seen = (metric for pair in pairs for block in pair for metric in block.series)
-    for metric in dict.fromkeys([*required, *seen]):
+    for metric in dict.fromkeys([load.main_metric, *seen]):
         for percentile in _BLOCK_SAMPLES:
             both = [[_percentile(block, metric, percentile) for block in pair] for pair in pairs]
             values = [(base, candidate) for base, candidate in both if base and candidate]
-            needed = metric in required and percentile == 50
+            needed = metric == load.main_metric and percentile == 50
             if needed or len(values) == len(pairs):
                 yield Paired(load.scenario, metric, f"p{percentile}", needed, values)
         if load.clients and metric == load.main_metric:
@@ -98,11 +101,42 @@ def _ratio(paired: Paired, confidence: float, margin: float) -> Ratio:
     if math.isfinite(low) and math.isfinite(high):  # too few pairs give no interval
         ratio.low, ratio.high = float(low), float(high)
         least, most = (1 / high, 1 / low) if paired.statistic == "per_second" else (low, high)
-        if least > 1 + margin:
+        noticeable = paired.required or ratio.candidate - ratio.base >= _NOTICEABLE_MS
+        if least > 1 + margin and noticeable:
             ratio.outcome = "regression"
         elif most < 1 + margin:
             ratio.outcome = "pass"
     return ratio
+
+
+def pooled_measurements(blocks: Sequence[Block]) -> Iterator[Measurement]:
+    """One side's blocks of one scenario taken together, for the tables and charts."""
+    load = blocks[0].load.model_copy(update={"seconds": sum(b.load.seconds for b in blocks)})
+    for metric in dict.fromkeys(metric for block in blocks for metric in block.series):
+        parts = [(b.series[metric], b.load.seconds) for b in blocks if metric in b.series]
+        pooled = Series(
+            starts=np.concatenate([series.starts for series, _ in parts]),
+            latencies=np.concatenate([series.latencies for series, _ in parts]),
+            error_kinds=sum((Counter(series.error_kinds) for series, _ in parts), Counter()),
+            busy_seconds=sum(max(series.busy_seconds, seconds) for series, seconds in parts),
+        )
+        yield measure(load, metric, pooled)
+
+
+def generator_doubts(pairs: Sequence[Pair]) -> list[str]:
+    """A disturbed block is noise, which the interval allows for, and can't fake a regression.
+
+    But a generator that limits most blocks makes both sides look alike, so it forbids a pass.
+    """
+    for blocks in zip(*pairs, strict=True):
+        doubted = [block.load for block in blocks if block.load.doubts]
+        if 2 * len(doubted) > len(blocks):
+            load = doubted[0]
+            return [
+                f"{len(doubted)} of the {len(blocks)} {load.scenario} blocks on {load.target} "
+                f"can't be trusted. In the first, {load.doubts[0]}."
+            ]
+    return []
 
 
 def judge_round_trips(

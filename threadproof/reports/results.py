@@ -261,6 +261,7 @@ class Results(BaseModel):
     verdict: Verdict | None = None
     run: Run = Field(default_factory=Run)
     sources: list[Run] = []
+    unfinished: list[str] = []  # why a later part of the command could not run
     notices: list[str] = []  # such as why merged runs are not comparable
     targets: list[Subject] = []
     checks: list[Check] = []
@@ -274,9 +275,9 @@ class Results(BaseModel):
     benchmarks: list[Benchmark] = []
 
     def fails_on(self, check: Check) -> bool:
-        """A comparison is failed only by what the candidate newly breaks."""
+        """A comparison is failed only by what changed in the candidate."""
         for comparison in self.comparisons:
             if check.target in (comparison.base, comparison.candidate):
-                is_new = check.clause in comparison.newly_failing
+                is_new = check.clause in comparison.newly_failing or check.unexpected_pass
                 return is_new and check.target == comparison.candidate
         return check.blocks

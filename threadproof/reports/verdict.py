@@ -16,7 +16,9 @@ Finding = tuple[Status, str]
 def decide(results: Results) -> Verdict:
     findings = [*_clauses(results), *_capacity(results), *_requests(results), *_budgets(results)]
     for comparison in results.comparisons:
-        findings += _comparison(comparison)
+        where = f"{comparison.candidate}: " if len(results.comparisons) > 1 else ""
+        findings += [(status, where + text) for status, text in _comparison(comparison)]
+    findings += [("error", why) for why in results.unfinished]
     notes = list(_notes(results))
     doubts = list(_doubts(results))
     if results.run.command == "verify":  # its load is judged through budgets alone
@@ -59,12 +61,14 @@ def _clauses(results: Results) -> Iterator[Finding]:
     checks = results.checks
     if erred := [check for check in checks if check.outcome == "error"]:
         yield "error", _listed(results, erred, "clause", "could not be checked")
+    blocking = [check for check in checks if results.fails_on(check)]
+    if failed := [check for check in blocking if not check.unexpected_pass]:
+        verb = "newly failed" if results.comparisons else "failed"
+        yield "fail", _listed(results, failed, "MUST clause", verb)
+    if mended := [check for check in blocking if check.unexpected_pass]:
+        yield "fail", _listed(results, mended, "known failure", "passed and should be unlisted")
     if results.comparisons:
         return
-    if failed := [check for check in checks if check.blocks and not check.unexpected_pass]:
-        yield "fail", _listed(results, failed, "MUST clause", "failed")
-    if mended := [check for check in checks if check.unexpected_pass]:
-        yield "fail", _listed(results, mended, "known failure", "passed and should be unlisted")
     judged = [check for check in checks if check.outcome in ("pass", "fail", "known-fail")]
     if checks or results.run.command in ("check", "verify"):
         expected = [target.name for target in results.targets]
@@ -125,12 +129,14 @@ def _capacity(results: Results) -> Iterator[Finding]:
 
 def _comparison(comparison: Comparison) -> Iterator[Finding]:
     margin = f"{comparison.margin * 100:g}% margin"
-    if new := comparison.newly_failing:
-        yield "fail", f"The candidate newly fails {counted(len(new), 'clause')}: {_some(new)}."
-    for ratio in sorted(comparison.ratios, key=lambda ratio: not ratio.required):
-        if ratio.outcome == "regression":
-            yield "fail", f"The candidate is slower: {_against_base(ratio)}, past the {margin}."
-        elif ratio.outcome == "inconclusive" and ratio.required:
+    slower = [ratio for ratio in comparison.ratios if ratio.outcome == "regression"]
+    if slower:
+        first, *others = sorted(slower, key=lambda ratio: not ratio.required)
+        yield "fail", f"The candidate is slower: {_against_base(first)}, past the {margin}."
+        if others:
+            yield "fail", f"Also past the margin: {_some(map(wording.ratio_name, others))}."
+    for ratio in comparison.ratios:
+        if ratio.outcome == "inconclusive" and ratio.required:
             yield "inconclusive", _undecided(ratio, margin)
     for trips in comparison.round_trips:
         if trips.outcome == "regression":
@@ -175,8 +181,8 @@ def _notes(results: Results) -> Iterator[str]:
     allowed = [c for c in results.checks if c.outcome == "fail" and not results.fails_on(c)]
     if should := [check for check in allowed if not check.blocks]:
         yield _listed(results, should, "SHOULD clause", "failed")
-    if old := [check for check in allowed if check.blocks]:
-        yield _listed(results, old, "clause", "already failed")
+    if old := [check for check in allowed if check.blocks and not check.unexpected_pass]:
+        yield _listed(results, old, "clause", "failed with or without the change")
     if known := [check for check in results.checks if check.outcome == "known-fail"]:
         yield _listed(results, known, "known failure", "still failed")
     if unseen := [check for check in results.checks if check.outcome == "not-observable"]:
