@@ -7,18 +7,22 @@ import traceback
 import typer
 
 from threadproof.cli.check import check
+from threadproof.cli.compare import compare
 from threadproof.cli.load import load, worker
 from threadproof.cli.migrate import migrate
 from threadproof.cli.report import report
 from threadproof.cli.serve import serve
+from threadproof.cli.verify import verify
 from threadproof.errors import ThreadproofError
 
 COULD_NOT_RUN = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(verify)
 app.command()(check)
 app.command()(load)
 app.command()(worker)
+app.command()(compare)
 app.command()(report)
 app.command()(serve)
 app.command()(migrate)

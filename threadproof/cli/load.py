@@ -1,25 +1,14 @@
 """`threadproof load` and `threadproof worker`."""
 
-import math
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from threadproof.cli.options import Db, Out, Seed, TargetFile, chosen_seed
+from threadproof.cli.options import Db, Out, Seed, TargetFile, chosen_seed, number
 from threadproof.errors import InputError
 
 _LOAD_SECONDS, _SOAK_SECONDS = 10, 600
-
-
-def _finite(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # it would pass any range check
-        raise typer.BadParameter("it must be a number.")
-    return value
-
-
-def _number(panel: str, help: str, low: float, high: float) -> Any:
-    return typer.Option(help=help, min=low, max=high, callback=_finite, rich_help_panel=panel)
 
 
 Scenarios = Annotated[
@@ -32,22 +21,22 @@ Scenarios = Annotated[
         show_default=False,
     ),
 ]
-Rate = Annotated[float | None, _number("Load", "Arrivals a second (open loop).", 0.01, 1e6)]
-Clients = Annotated[int | None, _number("Load", "Clients, in place of a rate.", 1, 10_000)]
-Seconds = Annotated[float | None, _number("Load", "Measured time: 10, or 600 in a soak.", 0.1, 1e6)]
-Warmup = Annotated[float, _number("Load", "Seconds of load before measuring.", 0, 3600)]
+Rate = Annotated[float | None, number("Load", "Arrivals a second (open loop).", 0.01, 1e6)]
+Clients = Annotated[int | None, number("Load", "Clients, in place of a rate.", 1, 10_000)]
+Seconds = Annotated[float | None, number("Load", "Measured time: 10, or 600 in a soak.", 0.1, 1e6)]
+Warmup = Annotated[float, number("Load", "Seconds of load before measuring.", 0, 3600)]
 Soak = Annotated[bool, typer.Option("--soak", help="Report drift in latency, errors and memory.")]
 FindCapacity = Annotated[
     bool, typer.Option("--capacity", help="Search for the highest rate that meets the budgets.")
 ]
-MaxRate = Annotated[float, _number("Load", "Where a capacity search stops.", 0.01, 1e6)]
-Threads = Annotated[int, _number("Data", "Threads seeded for searches.", 100, 10_000_000)]
-HistoryTurns = Annotated[int, _number("Data", "Turns in a seeded conversation.", 1, 5000)]
-Turns = Annotated[int, _number("Data", "Turns in a first-token conversation.", 1, 5000)]
-Tokens = Annotated[int, _number("Data", "Tokens in a scripted answer.", 1, 100_000)]
-Delay = Annotated[float, _number("Data", "Seconds before a scripted first token.", 0, 3600)]
-Pace = Annotated[float, _number("Data", "Seconds between scripted tokens.", 0, 60)]
-Workers = Annotated[int, _number("Workers", "Processes that generate load.", 1, 256)]
+MaxRate = Annotated[float, number("Load", "Where a capacity search stops.", 0.01, 1e6)]
+Threads = Annotated[int, number("Data", "Threads seeded for searches.", 100, 10_000_000)]
+HistoryTurns = Annotated[int, number("Data", "Turns in a seeded conversation.", 1, 5000)]
+Turns = Annotated[int, number("Data", "Turns in a first-token conversation.", 1, 5000)]
+Tokens = Annotated[int, number("Data", "Tokens in a scripted answer.", 1, 100_000)]
+Delay = Annotated[float, number("Data", "Seconds before a scripted first token.", 0, 3600)]
+Pace = Annotated[float, number("Data", "Seconds between scripted tokens.", 0, 60)]
+Workers = Annotated[int, number("Workers", "Processes that generate load.", 1, 256)]
 Listen = Annotated[
     str | None,
     typer.Option(

@@ -1,8 +1,9 @@
 """Arguments and options that several commands share."""
 
+import math
 import random
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,6 +34,16 @@ Seed = Annotated[
     int | None,
     typer.Option(min=0, help="Repeat an earlier run's random choices.", show_default=False),
 ]
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # it would pass any range check
+        raise typer.BadParameter("it must be a number.")
+    return value
+
+
+def number(panel: str, help: str, low: float, high: float) -> Any:
+    return typer.Option(help=help, min=low, max=high, callback=_finite, rich_help_panel=panel)
 
 
 def chosen_seed(seed: int | None) -> int:

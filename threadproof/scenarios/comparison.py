@@ -124,8 +124,11 @@ def _time(
         for side in (base, candidate):
             deployment = cleanup.enter_context(deploy(side))
             cleanup.callback(run.secrets.update, deployment.secrets)  # the list grows at sign-ins
-            run.add_target(deployment.subject())
-            session = LoadSession(deployment, run.folder, workload=design.workload, seed=design.seed)
+            if all(known.name != side.name for known in run.results.targets):
+                run.results.targets.append(deployment.subject())
+            session = LoadSession(
+                deployment, run.folder, workload=design.workload, seed=design.seed
+            )
             sessions.append(cleanup.enter_context(session))
         for pair in _pairs(sessions, design, run):
             by_scenario[pair[0].load.scenario].append(pair)
