@@ -34,15 +34,21 @@ describe("the background read", { concurrency: true }, () => {
     await deliver(app, read);
     await app.synced();
     assert.deepEqual(app.now.texts, [...TURN, "MARK"]);
+    assert.ok(app.stream.getMessagesMetadata({ id: "mark" }));
   });
 
   it("is voided by a new send", async () => {
     const read = hold(marked);
     const app = await afterOneTurn(read, never);
-    await app.send(ASK);
+    const stream = hold();
+    app.wire.on("stream", stream);
+    const sending = app.send(ASK);
+    await until(() => app.wire.sent("stream").length === 2);
     await deliver(app, read);
-    assert.deepEqual(app.now.texts, [...TURN, ...TURN]);
-    assert.ok(app.now.isStateSyncing, "the second turn's own read is still out");
+    assert.equal(app.stream.getMessagesMetadata({ id: "mark" }), undefined);
+    assert.equal(app.now.syncWarning, undefined);
+    stream.release();
+    assert.deepEqual((await sending).texts, [...TURN, ...TURN]);
     app.unmount();
   });
 

@@ -26,7 +26,13 @@ def environment():
     fetched = [] if _has_recent_node() else [conda_bin("nodejs=22")]
     folders = [HERE / "node_modules" / ".bin", *fetched, os.environ["PATH"]]
     env = {**os.environ, "PATH": os.pathsep.join(map(str, folders))}
-    subprocess.run(["npm", "install", "--loglevel=error"], cwd=HERE, env=env, check=True)
+    subprocess.run(
+        ["npm", "install", "--loglevel=error"],
+        cwd=HERE,
+        env=env,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
     return env
 
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 
 import { App, answer, asking, server, textsOf, until } from "./app.js";
-import { delay, editEvents, hold, isEnd, never } from "./wire.js";
+import { cutAfter, delay, editEvents, hold, isEnd, never } from "./wire.js";
 
 const ASK = "hi [probe tokens=3]";
 const TURN = [ASK, answer("word", 3)];
@@ -136,4 +136,25 @@ describe("after an explicit end", { concurrency: true }, () => {
     );
     app.unmount();
   });
+});
+
+it("leaves a run for `reconnectOnMount` to rejoin after an unmount", async () => {
+  globalThis.window = {}; // the SDK remembers runs only in a browser
+  const stored = new Map();
+  const reconnectOnMount = () => ({
+    getItem: (key) => stored.get(key) ?? null,
+    setItem: (key, value) => stored.set(key, value),
+    removeItem: (key) => stored.delete(key),
+  });
+  const first = await new App().mount({ reconnectOnMount });
+  first.wire.on("stream", cutAfter(1, never));
+  const sending = first.stream.submit(asking(ASK));
+  await until(() => first.now.texts[1]);
+  first.unmount();
+  await sending;
+
+  const second = await new App().mount({ reconnectOnMount, threadId: first.now.threadId });
+  await until(() => second.finishes.length);
+  await second.synced();
+  assert.deepEqual([second.now.texts, second.finishes.length, stored.size], [TURN, 1, 0]);
 });

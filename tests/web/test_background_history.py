@@ -14,7 +14,8 @@ WEB = "threadproof/reference_impl/web"
 @pytest.fixture(scope="module")
 def node_tests(reference):
     """Both SDKs at once, as most of the time goes on waiting out a 15 s deadline."""
-    arguments = ("--test", "--test-reporter=tap", "--test-force-exit", *HERE.glob("*.test.js"))
+    flags = ("--test", "--test-reporter=tap", "--test-force-exit", "--test-concurrency=2")
+    arguments = (*flags, *HERE.glob("*.test.js"))
     with ExitStack() as stack:
         started = {}
         for sdk in SDKS:

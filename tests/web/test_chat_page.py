@@ -165,6 +165,20 @@ def test_a_reload_in_mid_answer_rejoins_and_can_stop(visit):
     chat(page, "the thread is free again")
 
 
+def test_a_crash_in_mid_answer_keeps_the_text_and_the_chat_goes_on(visit, reference):
+    page = visit()
+    as_new_account(page)
+    send(page, ENDLESS.message())
+    expect(texts(page).last).to_contain_text("word-3 ")
+
+    reference.server.kill()
+    reference.server.restart()
+
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("failed|error|lost"))
+    expect(texts(page).last).to_contain_text("word-3 ")
+    chat(page, "again")
+
+
 def test_stop_keeps_the_text_and_ends_the_run(visit):
     page = as_guest(visit())
     send(page, ENDLESS.message())

@@ -42,6 +42,7 @@ export type Turn = {
     nextEvent?: Promise<unknown>;
     lastEventId?: string;
     error?: Error;
+    wasLeft?: boolean;
 };
 export declare class BackgroundHistory {
     #private;

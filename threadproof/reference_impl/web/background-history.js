@@ -49,6 +49,7 @@ import { isFinal, sleep, unlessAborted, withDeadline } from "./waiting.js";
  * @property {Promise<unknown>} [nextEvent]
  * @property {string} [lastEventId] Unset once an event has come that can't be resumed from.
  * @property {Error} [error]
+ * @property {boolean} [wasLeft]
  */
 
 const RETRY_DELAY_MS = 500;
@@ -125,7 +126,8 @@ export class BackgroundHistory {
 
   /**
    * Pass a run's events through, across broken connections. The input is free when they end.
-   * Throws only if no run was started; a later failure is in the state's `error`.
+   * Throws if no run was started, and an AbortError after a switch or a close. A run's own
+   * failure is in the state's `error`.
    * @param {Run} run
    * @returns {AsyncGenerator<StreamEvent, void>}
    */
@@ -178,7 +180,7 @@ export class BackgroundHistory {
         } catch (error) {
           if (!turn.runId) throw error;
         }
-        if (signal.aborted) return; // settled already, by `end`, a stop or a switch
+        if (signal.aborted) break; // settled already, by `end`, a stop or a switch
         if (!turn.runId) throw turn.error ?? new Error("The server started no run.");
         status = await this.#confirm(turn.threadId, turn.runId, signal);
         if (status !== "pending" && status !== "running") break;
@@ -197,6 +199,8 @@ export class BackgroundHistory {
     } finally {
       this.#settle(turn, status);
     }
+    // A clean end would make the SDK forget a run that it is to rejoin on the next mount.
+    if (turn.wasLeft) throw signal.reason;
   }
 
   /**
@@ -213,7 +217,9 @@ export class BackgroundHistory {
         return this.#settle(turn, part.data?.status ?? (turn.error ? "error" : "success"), true);
       }
       if (part.event === "error") {
-        turn.error = new Error(part.data?.message ?? "The run failed.", { cause: part.data });
+        turn.error = new Error(`The run failed: ${part.data?.message ?? "no reason was given."}`, {
+          cause: part.data,
+        });
         continue;
       }
       if (part.event === "metadata") turn.runId ??= part.data?.run_id;
@@ -300,7 +306,7 @@ export class BackgroundHistory {
   }
 
   #leave() {
-    if (this.#turn) this.#settle(this.#turn, "unknown");
+    if (this.#turn) this.#settle(Object.assign(this.#turn, { wasLeft: true }), "unknown");
     this.#read.abort();
     this.#finish();
   }
