@@ -8,9 +8,11 @@ import typer
 
 from threadproof.cli.check import check
 from threadproof.cli.compare import compare
+from threadproof.cli.init import init
 from threadproof.cli.load import load, worker
 from threadproof.cli.migrate import migrate
 from threadproof.cli.report import report
+from threadproof.cli.scripted import model, probe_graph
 from threadproof.cli.serve import serve
 from threadproof.cli.verify import verify
 from threadproof.errors import ThreadproofError
@@ -24,6 +26,9 @@ app.command()(load)
 app.command()(worker)
 app.command()(compare)
 app.command()(report)
+app.command()(init)
+app.command()(probe_graph)
+app.command()(model)
 app.command()(serve)
 app.command()(migrate)
 

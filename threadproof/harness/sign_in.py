@@ -21,6 +21,8 @@ def sign_in(url: str, user: User, login: Login | None, *, label: str, register: 
     headers = dict(user.headers)
     if login and user.username:
         headers = _log_in(origin_of(url), user, login, register=register)
+    if not headers:  # a server may know a visitor by a cookie that it sets at first contact
+        headers = _sendable(_cookie_header(search_as(url, {}).cookies()))
     account = Account(user.username or label, headers, user.username, user.password)
     _try_out(url, account)
     return account
@@ -30,12 +32,10 @@ def _log_in(origin: str, user: User, login: Login, *, register: bool) -> dict[st
     cookies: dict[str, str] = {}
 
     def session_headers() -> dict[str, str]:
-        headers = dict(user.headers)
-        if cookies:
-            headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
+        headers = user.headers | _cookie_header(cookies)
         if login.csrf_cookie in cookies:
             headers[login.csrf_header] = unquote(cookies[login.csrf_cookie].strip('"'))
-        return _sendable(headers, user)
+        return _sendable(headers)
 
     def submit(path: str) -> Answer:
         fields = {
@@ -73,12 +73,17 @@ def _log_in(origin: str, user: User, login: Login, *, register: bool) -> dict[st
     if prefix is None:
         prefix = "Bearer " if login.token_header.lower() == "authorization" else ""
     others = session_headers() if login.csrf_cookie else user.headers
-    return _sendable({**others, login.token_header: prefix + token}, user)
+    return _sendable({**others, login.token_header: prefix + token})
 
 
-def _sendable(headers: dict[str, str], user: User) -> dict[str, str]:
+def _cookie_header(cookies: dict[str, str]) -> dict[str, str]:
+    pairs = [f"{name}={value}" for name, value in cookies.items()]
+    return {"Cookie": "; ".join(pairs)} if pairs else {}
+
+
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
-        raise TargetError(f"the server gave {user.username} a credential that no header can carry")
+        raise TargetError("the server gave a credential that no header can carry")
     return headers
 
 
