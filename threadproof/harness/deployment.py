@@ -163,8 +163,8 @@ def _make_stores(
 
 def _parts_of(place: Address | Path) -> dict[str, str]:
     if isinstance(place, Path):
-        return {"URL": f"sqlite:///{place}", "NAME": str(place)}
-    parts = ("url", "host", "port", "user", "password", "name")
+        return {"URL": f"sqlite:///{place}", "KIND": "sqlite", "NAME": str(place)}
+    parts = ("url", "kind", "host", "port", "user", "password", "name")
     return {part.upper(): str(getattr(place, part)) for part in parts}
 
 

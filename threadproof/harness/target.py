@@ -48,7 +48,15 @@ def _storages(db: str) -> list[str]:
 def reference_target(storage: str = "sqlite", *flags: str) -> Target:
     """The reference server with every profile. `flags` are added to its `serve` command."""
     command = "${PYTHON} -m threadproof serve --port ${PORT} --data ${DATA} --share-by taskId"
-    stores = "--database ${DATABASE_URL} --checkpointer ${CHECKPOINT_URL}"
+    # Not flags, whose passwords every user of the machine could read.
+    stores = {
+        "THREADPROOF_DATABASE__BACKEND": "${DATABASE_KIND}",
+        "THREADPROOF_DATABASE__SQLITE_URL": "${DATABASE_URL}",
+        "THREADPROOF_DATABASE__POSTGRES_URL": "${DATABASE_URL}",
+        "THREADPROOF_DATABASE__MYSQL_URL": "${DATABASE_URL}",
+        "THREADPROOF_CHECKPOINTER__TYPE": "${CHECKPOINT_KIND}",
+        "THREADPROOF_CHECKPOINTER__CONNECTION_STRING": "${CHECKPOINT_URL}",
+    }
     return Target.model_validate(
         {
             "name": f"reference on {Storage.parse(storage).name}",
@@ -63,7 +71,8 @@ def reference_target(storage: str = "sqlite", *flags: str) -> Target:
             ],
             "admin": {"username": "admin", "password": "admin"},
             "start": {
-                "command": [*command.split(), *stores.split(), *flags],
+                "command": [*command.split(), *flags],
+                "env": stores,
                 "database": storage,
                 "replicas": True,
                 "check_env": {"THREADPROOF_RUNS__HEARTBEAT_SECONDS": "0.5"},

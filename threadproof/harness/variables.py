@@ -11,7 +11,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 DATABASE_VARIABLES = frozenset(
     f"{store}_{part}"
     for store in ("DATABASE", "CHECKPOINT")
-    for part in ("URL", "HOST", "PORT", "USER", "PASSWORD", "NAME")
+    for part in ("URL", "KIND", "HOST", "PORT", "USER", "PASSWORD", "NAME")
 )
 # Filled in by the harness in a start command and its environment.
 START_VARIABLES = DATABASE_VARIABLES | {"PORT", "DATA", "PYTHON", "MODEL_URL", "PROBE_GRAPH"}
