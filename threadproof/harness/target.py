@@ -75,7 +75,11 @@ def reference_target(storage: str = "sqlite", *flags: str) -> Target:
                 "env": stores,
                 "database": storage,
                 "replicas": True,
-                "check_env": {"THREADPROOF_RUNS__HEARTBEAT_SECONDS": "0.5"},
+                "check_env": {
+                    "THREADPROOF_RUNS__HEARTBEAT_SECONDS": "0.5",
+                    "THREADPROOF_RUNS__DRAIN_SECONDS": "0.2",
+                    "THREADPROOF_SERVER__CORS_ORIGINS": "https://listed.example",
+                },
             },
             "resilience": {
                 "env": {
@@ -83,9 +87,12 @@ def reference_target(storage: str = "sqlite", *flags: str) -> Target:
                     "THREADPROOF_DATABASE__POOL_TIMEOUT": "3",
                     "THREADPROOF_CHECKPOINTER__TIMEOUT": "3",
                     "THREADPROOF_RUNS__LEASE_SECONDS": "3",
+                    "THREADPROOF_RUNS__REPLAY_SECONDS": "0.5",
                 },
                 "deadline_seconds": 3,
                 "recovery_seconds": 3,
+                "replay_seconds": 0.5,
+                "cors_origin": "https://listed.example",
             },
         }
     )

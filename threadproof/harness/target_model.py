@@ -102,6 +102,9 @@ class Login(Section):
     csrf_cookie: str | None = None
     csrf_header: str = "X-CSRF-Token"
     register_path: UrlPath | None = None
+    logout_path: UrlPath | None = None  # these three are beside `path` unless given
+    me_path: UrlPath | None = None
+    users_path: UrlPath | None = None
 
 
 class Start(Section):
@@ -152,6 +155,8 @@ class Resilience(Section):
     env: dict[str, str] = Field(default={}, repr=False)  # shortens the server's own timeouts
     deadline_seconds: Positive = 30  # by when a request ends while its database is silent
     recovery_seconds: Positive = 30  # by when a dead process's runs have ended
+    replay_seconds: Positive | None = None  # how long a finished run can be replayed, under `env`
+    cors_origin: str | None = None  # an origin that the server lists
 
 
 class Route(Section):
