@@ -4,7 +4,7 @@ import asyncio
 
 from sqlalchemy.exc import IntegrityError
 
-from threadproof.reference_impl.business import threads
+from threadproof.reference_impl.business import shortcuts, threads
 from threadproof.reference_impl.business.database import Database
 from threadproof.reference_impl.business.threads import NewThread
 
@@ -49,7 +49,7 @@ class BatchedInserts:
         succeeded = True
         try:
             if self._database.kind == "postgres":
-                await self._database.run(threads.insert_in_one_statement, rows)
+                await self._database.run(shortcuts.insert, rows)
             else:
                 await self._database.transact(threads.insert, rows)
         except IntegrityError:

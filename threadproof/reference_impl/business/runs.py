@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from threadproof.reference_impl import clock, limits
-from threadproof.reference_impl.business import threads
+from threadproof.reference_impl.business import filters, threads
 from threadproof.reference_impl.business.filters import Metadata, Visibility
 from threadproof.reference_impl.business.schema import runs
 from threadproof.reference_impl.business.threads import RUNS_OF_THIS_THREAD, Thread
@@ -37,7 +36,7 @@ class Run(NamedTuple):
 
 class Admission(NamedTuple):
     run: Run
-    thread: Thread  # as it was before
+    thread: Thread  # its `has_state` and statuses are from before the run
     displaced: Sequence[str] = ()
 
 
@@ -49,6 +48,10 @@ class Outcome:
     checkpoint_id: str | None = None
     forget: bool = False  # leave no record of the run
     labels: Metadata = field(default_factory=dict)  # for the thread's metadata, where absent
+
+    def ended_columns(self, now: int) -> dict[str, Any]:
+        result = {"status": self.status, "error": self.error, "checkpoint_id": self.checkpoint_id}
+        return {**result, "lease": None, "updated": now}
 
 
 class Ending(NamedTuple):
@@ -97,6 +100,7 @@ def admit(connection: Connection, run: Run) -> Admission:
         ask_to_cancel(connection, other, run.strategy)
     run = run._replace(status="pending", created=clock.now())  # the queue's order is the lock's
     connection.execute(_INSERT, run._asdict())
+    threads.update(connection, thread)  # tells the holder that it has a successor
     return Admission(run, thread, displaced)
 
 
@@ -115,14 +119,7 @@ def finish(
     """Records the outcome, and hands the thread to the next run in line. Safe to repeat."""
     thread = threads.get(connection, run.owner, run.thread_id, lock=True)
     now = clock.now()
-    ended = {
-        "run": run.id,
-        "status": outcome.status,
-        "error": outcome.error,
-        "checkpoint_id": outcome.checkpoint_id,
-        "lease": None,
-        "updated": now,
-    }
+    ended = {"run": run.id, **outcome.ended_columns(now)}
     statement = _UPDATE_LAPSED if only_if_lapsed else _UPDATE_ACTIVE
     result = connection.execute(statement, {**ended, "now": now} if only_if_lapsed else ended)
     if not thread or not result.rowcount:
@@ -134,6 +131,7 @@ def finish(
     successor = next((queued.id for queued in _active_on(connection, thread)), None)
     if successor:
         connection.execute(_UPDATE_ACTIVE, {"run": successor, "status": "running", "updated": now})
+    _, labels = labels_to_add(thread, outcome.labels)
     resting = outcome.thread_status or thread.resting_status
     threads.update(
         connection,
@@ -141,21 +139,22 @@ def finish(
         holder=successor,
         status="busy" if successor else resting,
         resting_status=resting,
-        **_label(connection, thread, outcome.labels, share_by),
+        **(threads.merge_metadata(connection, thread, labels, share_by) if labels else {}),
     )
     if is_temporary := thread.visibility == Visibility.TEMPORARY:
         threads.owe_cleanup(connection, thread, clock.now(linger_seconds))
     return Ending(outcome.status, successor, is_temporary)
 
 
-def _label(
-    connection: Connection, thread: Thread, labels: Metadata, share_by: str | None
-) -> dict[str, Any]:
-    present = json.loads(thread.metadata)
-    if missing := {key: value for key, value in labels.items() if key not in present}:
-        with suppress(Invalid):  # metadata that is already at its limit stays as it is
-            return threads.merge_metadata(connection, thread, missing, share_by)
-    return {}
+def labels_to_add(thread: Thread, labels: Metadata) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The thread's metadata, and those of the labels that it lacks and has room for."""
+    metadata = json.loads(thread.metadata)
+    missing = {key: value for key, value in labels.items() if key not in metadata}
+    try:
+        filters.checked_text(metadata | missing)
+    except Invalid:
+        return metadata, {}
+    return metadata, missing
 
 
 def ask_to_cancel(connection: Connection, run_id: str, action: str) -> None:

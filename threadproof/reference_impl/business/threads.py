@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, select
 
 from threadproof.reference_impl import clock, jsontext
 from threadproof.reference_impl.business import filters, paging
@@ -59,17 +59,6 @@ _DELETE_TERMS = terms.delete().where(
 )
 _INSERT = threads.insert()
 _INSERT_TERMS = terms.insert()
-_INSERT_IN_ONE = (
-    terms.insert()
-    .from_select(
-        ["term", "thread_id"],
-        select(
-            func.unnest(bindparam("terms", type_=ARRAY(BigInteger))),
-            bindparam("id", type_=threads.c.id.type),
-        ),
-    )
-    .add_cte(threads.insert().values({c: bindparam(c.name, type_=c.type) for c in threads.c}).cte())
-)
 _THIS_CLEANUP = cleanups.c.state_key == bindparam("state_key")
 _DELETE_CLEANUP = cleanups.delete().where(_THIS_CLEANUP)
 
@@ -97,11 +86,6 @@ def insert(connection: Connection, batch: Sequence[NewThread]) -> None:
     entries = [{"term": term, "thread_id": row["id"]} for row, found in batch for term in found]
     if entries:
         connection.execute(_INSERT_TERMS, entries)
-
-
-def insert_in_one_statement(connection: Connection, batch: Sequence[NewThread]) -> None:
-    """PostgreSQL only. asyncpg sends a batch in one round trip, and commits all of it or none."""
-    connection.execute(_INSERT_IN_ONE, [{**row, "terms": found} for row, found in batch])
 
 
 def get(connection: Connection, owner: str, thread_id: str, lock: bool = False) -> Thread | None:

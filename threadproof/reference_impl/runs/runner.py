@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 
 from threadproof.reference_impl import clock, jsontext, limits
-from threadproof.reference_impl.business import runs, threads
+from threadproof.reference_impl.business import runs, shortcuts, threads
 from threadproof.reference_impl.business.database import Database
 from threadproof.reference_impl.business.filters import Metadata
-from threadproof.reference_impl.business.runs import Ending, Outcome, Run
+from threadproof.reference_impl.business.runs import Admission, Ending, Outcome, Run
 from threadproof.reference_impl.business.threads import Thread
 from threadproof.reference_impl.checkpoints.backend import Backend
 from threadproof.reference_impl.checkpoints.savers import RunSaver
@@ -47,6 +47,7 @@ class Runner:
         self.has_debts = asyncio.Event()  # there may be deletions owed
         self.replays = Replays(settings.replay_seconds)
         self._share_by = share_by
+        self._has_shortcuts = database.kind == "postgres"
         self._backend_of = backend_of
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False
@@ -62,7 +63,7 @@ class Runner:
         if len(self.active) >= limits.LIVE_RUNS:
             raise TooMany(f"The server has its limit of {limits.LIVE_RUNS} runs in progress.")
         try:
-            admission = await self.database.transact(runs.admit, run)
+            admission = await self._admit(run)
         except Unavailable:
             self.needs_keeper.set()  # it may have landed, though its answer was lost
             raise
@@ -75,6 +76,10 @@ class Runner:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return live
+
+    async def _admit(self, run: Run) -> Admission:
+        quick = await self.database.run(shortcuts.admit, run) if self._has_shortcuts else None
+        return quick or await self.database.transact(runs.admit, run)
 
     def events_of(self, run_id: str) -> EventLog | None:
         live = self.active.get(run_id)
@@ -150,17 +155,23 @@ class Runner:
         ending = Ending("error")  # if it can't be written, that is what the lapsed lease will say
         with suppress(TimeoutError):
             async with asyncio.timeout(self.settings.lease_seconds):
-                ending = await self._finish_despite_outages(live.record, outcome)
+                ending = await self._finish_despite_outages(live, outcome)
         if ending.status is None:
             if not outcome.forget and live.stop_reason != "deleted":
                 await self._purge_if_deleted(live)
             return outcome if outcome.forget else Outcome("interrupted")
         return outcome if ending.status == outcome.status else abandoned()
 
-    async def _finish_despite_outages(self, run: Run, outcome: Outcome) -> Ending:
+    async def _finish_despite_outages(self, live: LiveRun, outcome: Outcome) -> Ending:
+        arguments = (live.record, live.thread, outcome, self._share_by)
         while True:
             with suppress(Unavailable):
-                return await self.finish(run, outcome)
+                quick = (
+                    await self.database.run(shortcuts.finish, *arguments)
+                    if self._has_shortcuts
+                    else None
+                )
+                return quick or await self.finish(live.record, outcome)
             await asyncio.sleep(0.2)
 
     async def _purge_if_deleted(self, live: LiveRun) -> None:
