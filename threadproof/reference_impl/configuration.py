@@ -74,10 +74,15 @@ def load(
     return Configuration(settings, sources)
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML lets the last of two equal keys win, which could swap a database silently."""
+class _Loader(yaml.SafeLoader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        """Leaves typing to the settings. YAML would read the password 0123 as 83."""
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        guessed = tag.endswith((":int", ":float", ":bool", ":timestamp"))
+        return self.DEFAULT_SCALAR_TAG if guessed else tag
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML lets the last of two equal keys win, which could swap a database silently."""
         names = [key.value for key, _ in node.value]
         for index, (key, _) in enumerate(node.value):
             if key.value in names[:index]:
@@ -87,7 +92,7 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 def _from_file(file: Path) -> dict[str, Given]:
     try:
-        document = yaml.load(file.read_bytes(), _UniqueKeyLoader) or {}
+        document = yaml.load(file.read_bytes(), _Loader) or {}
     except OSError as error:
         raise InputError(f"Can't read {file}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -164,7 +169,7 @@ def _settle_database(settings: Settings, sources: dict[str, str]) -> None:
             raise InputError(
                 f"database.backend is {database.backend}, so database.{key} is needed."
             )
-        database.sqlite_url = f"sqlite:///{settings.server.data / 'threads.db'}"
+        database.sqlite_url = urls.of_file(settings.server.data / "threads.db")
         sources["database.sqlite_url"] = "follows server.data"
     kind = urls.parse(database.url, f"database.{key}").drivername
     if kind != database.backend and (kind, database.backend) != ("postgres", "opengauss"):
@@ -200,7 +205,7 @@ def _settle_checkpointer(settings: Settings, sources: dict[str, str]) -> None:
             file = settings.server.data / "checkpoints.db"
             if database.backend == "sqlite":
                 file = _checkpoint_file_beside(Path(str(business.database)))
-            checkpointer.connection_string = f"sqlite:///{file}"
+            checkpointer.connection_string = urls.of_file(file)
         elif kind == database.backend:
             checkpointer.connection_string = database.url
         else:

@@ -1,5 +1,7 @@
 """Database URLs as people paste them, brought to one form."""
 
+from pathlib import Path
+
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -24,7 +26,7 @@ def parse(text: str, name: str = "The database URL") -> URL:
             f"{name} must look like postgresql://user:password@host/name, mysql://..., "
             "opengauss://... or sqlite:///file."
         ) from None
-    if "@" in (url.host or ""):
+    if kind != "sqlite" and "@" in f"{url.host}/{url.database}":
         raise InputError(f"{name} has an @ in its password, which must be written as %40.")
     if not url.database or url.database == ":memory:":
         raise InputError(f"{name} must end in the name of a database or file.")
@@ -33,6 +35,10 @@ def parse(text: str, name: str = "The database URL") -> URL:
         mode = str(query.pop("ssl"))
         query["sslmode"] = {"true": "require", "false": "disable"}.get(mode, mode)
     return url.set(drivername=kind, query=query)
+
+
+def of_file(file: Path) -> str:
+    return URL.create("sqlite", database=str(file)).render_as_string()
 
 
 def shown(url: URL) -> str:
