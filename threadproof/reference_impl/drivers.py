@@ -40,6 +40,10 @@ def with_asyncpg(url: URL, command_timeout: float | None, behind_pooler: bool) -
         # The next statement may meet another server connection, which lacks the named ones.
         arguments["statement_cache_size"] = arguments["prepared_statement_cache_size"] = 0
         arguments["prepared_statement_name_func"] = lambda: ""
+    elif url.drivername == "postgres":
+        # Every statement is written for one index. Until a grown table is analysed, the planner
+        # would rather sort or scan it. A pooler refuses settings, and JIT would fire on these.
+        arguments["server_settings"] = {"enable_sort": "off", "enable_seqscan": "off", "jit": "off"}
     dialect = "opengauss" if url.drivername == "opengauss" else "postgresql"
     return Driver(
         URL.create(f"{dialect}+asyncpg"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Dialect, Integer, LargeBinary, String, Text, TypeDecorator
+from sqlalchemy import Boolean, Dialect, Integer, LargeBinary, String, Text, TypeDecorator
 from sqlalchemy.dialects import mysql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -48,3 +48,19 @@ def _position(element: position, compiler: SQLCompiler, **options: Any) -> str:
     if compiler.dialect.name in ("sqlite", "mysql"):
         return f"instr({within}, {sought})"
     return f"position({sought} IN {within})"
+
+
+class one_of_few(FunctionElement[bool]):
+    """`column IN (subquery)`, looked up from the subquery's side whatever the statistics say."""
+
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True  # or `= 1` is appended, and no index is used
+
+
+@compiles(one_of_few)
+def _one_of_few(element: one_of_few, compiler: SQLCompiler, **options: Any) -> str:
+    column, subquery = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "postgresql":
+        return f"{column} = ANY(ARRAY{subquery})"
+    return f"{column} IN {subquery}"

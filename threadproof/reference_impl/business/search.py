@@ -14,11 +14,13 @@ from sqlalchemy import (
     bindparam,
     func,
     literal_column,
+    or_,
     select,
+    union_all,
 )
 
 from threadproof.reference_impl.business import filters
-from threadproof.reference_impl.business.columns import position
+from threadproof.reference_impl.business.columns import one_of_few, position
 from threadproof.reference_impl.business.filters import Metadata, Visibility
 from threadproof.reference_impl.business.schema import terms, threads
 from threadproof.reference_impl.business.threads import RECORD, Thread
@@ -28,10 +30,10 @@ from threadproof.reference_impl.business.threads import RECORD, Thread
 RARE = 1000
 _MOST_PROBES = 8
 _SORT_COLUMNS = {
-    "updated_at": threads.c.updated,
-    "created_at": threads.c.created,
-    "status": threads.c.status,
-    "thread_id": threads.c.id,
+    "updated_at": "updated",
+    "created_at": "created",
+    "status": "status",
+    "thread_id": "id",
 }
 
 
@@ -59,13 +61,18 @@ class _Shape(NamedTuple):
     present: tuple[str, ...]
     absent: tuple[str, ...]
     others: frozenset[str]
-    include_system: bool
+    visibilities: tuple[Visibility, ...]
+
+    @property
+    def by_id(self) -> bool:
+        return bool(self.others & {"term", "ids"})
 
 
 def search(connection: Connection, wanted: Filter, page: Page) -> list[Thread]:
     shape, values = _plan(connection, wanted)
     statement = _search_statement(shape, page.sort_by, page.descending)
-    rows = connection.execute(statement, {**values, "limit": page.limit, "offset": page.offset})
+    paging = {"limit": page.limit, "offset": page.offset, "reach": page.offset + page.limit}
+    rows = connection.execute(statement, {**values, **paging})
     return [Thread._make(row) for row in rows.all()]
 
 
@@ -91,7 +98,8 @@ def _plan(connection: Connection, wanted: Filter) -> tuple[_Shape, dict[str, Any
         "ids": wanted.ids,
     }
     others = {name: value for name, value in optional.items() if value is not None}
-    shape = _Shape(tuple(present), tuple(absent), frozenset(others), wanted.include_system)
+    visibilities = (Visibility.LISTED, Visibility.SYSTEM)[: 1 + wanted.include_system]
+    shape = _Shape(tuple(present), tuple(absent), frozenset(others), visibilities)
     return shape, {**present, **absent, **others}
 
 
@@ -124,39 +132,50 @@ def _matching(shape: _Shape, *columns: Any) -> Select[Any]:
         return position(within, bindparam(name, type_=LargeBinary))
 
     # Adding 0 hides a column from the planner, which then has to start from the ids given.
-    by_id = bool(shape.others & {"term", "ids"})
-    visibility = threads.c.visibility + _constant(0) if by_id else threads.c.visibility
+    visibility = threads.c.visibility + _constant(0) if shape.by_id else threads.c.visibility
     statement = (
         select(*columns)
         .select_from(threads)
         .where(
-            visibility <= _constant(Visibility.SYSTEM)
-            if shape.include_system
-            else visibility == _constant(Visibility.LISTED),
+            or_(*(visibility == _constant(wanted) for wanted in shape.visibilities)),
             *(found(name) > _constant(0) for name in shape.present),
             # Not `= 0`, which PostgreSQL takes to be so rare that it leaves the index.
             *(found(name) < _constant(1) for name in shape.absent),
         )
     )
     for name in sorted(shape.others & {"owner", "task", "status"}):
-        statement = statement.where(threads.c[name] == bindparam(name))
+        column, value = threads.c[name], bindparam(name, type_=threads.c[name].type)
+        # Likewise for PostgreSQL, which has no index for this spelling of equality.
+        statement = statement.where(
+            column.is_not_distinct_from(value) if shape.by_id else column == value
+        )
     if "ids" in shape.others:
         statement = statement.where(threads.c.id.in_(bindparam("ids", expanding=True)))
     if "term" in shape.others:
         candidates = select(terms.c.thread_id).where(terms.c.term == bindparam("term"))
-        statement = statement.where(threads.c.id.in_(candidates))
+        statement = statement.where(one_of_few(threads.c.id, candidates.scalar_subquery()))
     return statement
 
 
 @lru_cache(maxsize=256)
 def _search_statement(shape: _Shape, sort_by: str, descending: bool) -> Select[Any]:
-    keys = dict.fromkeys([_SORT_COLUMNS[sort_by], threads.c.id])
-    return (
-        _matching(shape, *RECORD)
-        .order_by(*(key.desc() if descending else key.asc() for key in keys))
-        .limit(bindparam("limit", type_=Integer))
-        .offset(bindparam("offset", type_=Integer))
-    )
+    def in_order(statement: Select[Any], limit: str) -> Select[Any]:
+        keys = [
+            statement.selected_columns[name]
+            for name in dict.fromkeys([_SORT_COLUMNS[sort_by], "id"])
+        ]
+        ordered = statement.order_by(*(key.desc() if descending else key.asc() for key in keys))
+        return ordered.limit(bindparam(limit, type_=Integer))
+
+    matching = _matching(shape, *RECORD)
+    if len(shape.visibilities) > 1 and sort_by == "updated_at" and not shape.by_id:
+        # The index is in order within each visibility, so walk each and merge their heads.
+        walks = [
+            _matching(shape._replace(visibilities=(one,)), *RECORD) for one in shape.visibilities
+        ]
+        heads = [select(in_order(walk, "reach").subquery()) for walk in walks]
+        matching = select(union_all(*heads).subquery())
+    return in_order(matching, "limit").offset(bindparam("offset", type_=Integer))
 
 
 @lru_cache(maxsize=256)
