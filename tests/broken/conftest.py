@@ -1,12 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from threadproof.harness.deployment import deploy
-from threadproof.harness.target import targets_for
 
 from tests.broken.proxy import proxy_for
 from threadproof.harness.check import Session
+from threadproof.harness.deployment import deploy
 from threadproof.harness.runner import run_clauses
+from threadproof.harness.target import targets_for
 
 
 @pytest.fixture(scope="package")
@@ -19,6 +19,7 @@ def reference():
 @pytest.fixture(scope="package")
 def proxy(reference):
     with proxy_for(reference[1].url) as proxy:
+        proxy.alice = {name.lower(): value for name, value in reference[1].users[0].headers.items()}
         yield proxy
 
 
