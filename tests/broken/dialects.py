@@ -94,7 +94,7 @@ async def minimal(call):
 
 async def roundabout(call):
     """Slow to start and stop runs, in another zone, compressed, and with less in its answers."""
-    if call.route == CANCEL or call.route.startswith("POST") and "/runs" in call.route:
+    if call.route == CANCEL or (call.route.startswith("POST") and "/runs" in call.route):
         await asyncio.sleep(0.3)
     answer = await call.forward()
 

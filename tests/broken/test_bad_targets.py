@@ -40,7 +40,9 @@ ANSWERS = {
     ),
     "bomb in a bomb": (
         GET,
-        lambda: Answer(200, gzip.compress(gzip.compress(b"{}")), {"content-encoding": "gzip, gzip"}),
+        lambda: Answer(
+            200, gzip.compress(gzip.compress(b"{}")), {"content-encoding": "gzip, gzip"}
+        ),
         "compressed once",
     ),
     "redirect loop": (GET, lambda: Answer(307, None, {"location": "/threads/a"}), "an answer"),

@@ -33,7 +33,9 @@ def test_the_users_pytest_settings_change_nothing(target_file, tmp_path):
     (tmp_path / "conftest.py").write_text("raise SystemExit(7)\n")
     hostile = {"PYTEST_ADDOPTS": "--collect-only", "PYTEST_PLUGINS": "missing"}
 
-    code, output = check(tmp_path, target_file(), "--clause", "threads.copy", "--seed", "5", **hostile)
+    code, output = check(
+        tmp_path, target_file(), "--clause", "threads.copy", "--seed", "5", **hostile
+    )
 
     assert code == 0, output
     assert "seed 5" in output

@@ -8,8 +8,23 @@ from hypothesis import strategies as st
 
 from threadproof.harness.sse import Event, EventTooLarge, Reader, Token, token_of
 
-PIECES = [b"data", b"event", b"id", b":", b": ", b" ", b"\n", b"\r", b"\r\n", b"a", b"\xff", b"\xc3\xa9"]
-streams = st.lists(st.sampled_from([*PIECES, b"data: x\n", b"\xef\xbb\xbf", b"\x0b\x0c"])).map(b"".join)
+PIECES = [
+    b"data",
+    b"event",
+    b"id",
+    b":",
+    b": ",
+    b" ",
+    b"\n",
+    b"\r",
+    b"\r\n",
+    b"a",
+    b"\xff",
+    b"\xc3\xa9",
+]
+streams = st.lists(st.sampled_from([*PIECES, b"data: x\n", b"\xef\xbb\xbf", b"\x0b\x0c"])).map(
+    b"".join
+)
 seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
 
 
@@ -79,7 +94,8 @@ def test_what_counts_as_a_token(name, data, token):
 
 keys = st.sampled_from(["type", "content", "text", "additional_kwargs", "reasoning_content"])
 shapes = st.recursive(
-    st.none() | st.integers() | st.just("ai"), lambda inner: st.lists(inner) | st.dictionaries(keys, inner),
+    st.none() | st.integers() | st.just("ai"),
+    lambda inner: st.lists(inner) | st.dictionaries(keys, inner),
     max_leaves=10,
 )
 

@@ -83,10 +83,14 @@ async def test_a_failing_history_shrinks_to_the_steps_that_matter():
 
 def test_a_curl_line_passes_text_as_text_and_secrets_by_variable():
     text = "'; $(echo x) `echo y` \\ \" !"
-    exchange = Exchange("alice", "POST", f"http://h/{text}", ["X-Key"], {"Id": text}, json.dumps(text))
+    exchange = Exchange(
+        "alice", "POST", f"http://h/{text}", ["X-Key"], {"Id": text}, json.dumps(text)
+    )
     script = f"curl() {{ printf '%s\\n' \"$@\"; }}; {exchange.curl()}"
 
-    words = subprocess.check_output(["/bin/sh", "-c", script], env={"ALICE_X_KEY": "a b"}, text=True)
+    words = subprocess.check_output(
+        ["/bin/sh", "-c", script], env={"ALICE_X_KEY": "a b"}, text=True
+    )
 
     assert words.splitlines()[4:] == [
         *(f"http://h/{text}", "-H", "X-Key: a b", "-H", f"Id: {text}"),
@@ -99,7 +103,9 @@ def test_clauses_are_chosen_by_id_area_or_glob():
         return {clause.id for clause in select(["core"], patterns)}
 
     assert ids("state.empty") == {"state.empty"}
-    assert ids("threads.copy") == ids("*.copy.*") == {"threads.copy.whole", "threads.copy.independent"}
+    assert (
+        ids("threads.copy") == ids("*.copy.*") == {"threads.copy.whole", "threads.copy.independent"}
+    )
     with pytest.raises(InputError, match=r"did you mean 'state\.empty'"):
         ids("state.emty")
     with pytest.raises(InputError, match="needs the profile 'core'"):

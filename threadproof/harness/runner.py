@@ -16,6 +16,7 @@ from threadproof.harness.check import Session
 from threadproof.harness.clauses import Clause, require_known, select
 from threadproof.harness.deployment import deploy
 from threadproof.harness.fixtures import Fixtures
+from threadproof.harness.preflight import require_a_working_graph
 from threadproof.harness.target import Target
 from threadproof.reports import results
 from threadproof.reports.recording import Recording
@@ -36,6 +37,7 @@ def run_checks(target: Target, run: Recording, seed: int, patterns: Sequence[str
     with deploy(target, taps=True) as deployment:
         run.secrets.update(deployment.secrets)
         session = Session(target, deployment, seed)
+        require_a_working_graph(session)
         with _progress(f"{target.name}, seed {seed}", len(clauses)) as session.on_result:
             run_clauses(session, clauses)
         run.secrets.update(deployment.secrets)  # checks may have signed further users in

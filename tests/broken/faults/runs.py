@@ -23,7 +23,7 @@ async def a_run_stays_running(call):
 
 
 @fault("runs.wait", on=WAIT)
-@fault("runs.join", on=JOIN)
+@fault("runs.join", "runs.threadless.background", on=JOIN)
 async def answers_without_the_last_message(call):
     return await editing(call, lambda values: values["messages"].pop())
 
@@ -105,6 +105,12 @@ async def cancels_every_run_of_the_thread(call):
 
 @fault("runs.disconnect.cancel", on=STREAM, timeout=3, heartbeat=0.1)
 async def never_cancels_on_disconnect(call):
+    call.body["on_disconnect"] = "continue"
+    return await call.forward()
+
+
+@fault("runs.disconnect.wait", on=WAIT, timeout=3, heartbeat=0.1)
+async def a_wait_ignores_its_client(call):
     call.body["on_disconnect"] = "continue"
     return await call.forward()
 

@@ -98,3 +98,8 @@ async def no_filter_matches_nothing(call):
 @fault("search.fresh", on=COUNT)
 async def caches_counts(call):
     return call.memory.setdefault(repr(call.body), await call.forward())
+
+
+@fault("search.count.ids", on=COUNT)
+async def count_ignores_ids(call):
+    return await ignoring(call, "ids")

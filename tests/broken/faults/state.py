@@ -22,7 +22,7 @@ async def no_history_is_a_500(call):
     return answer if answer.body else refusal(500)
 
 
-@fault("state.turns", on=STATE)
+@fault("state.turns", "state.long", on=STATE)
 async def keeps_ten_messages(call):
     def trim(state):
         del state["values"]["messages"][:-10]

@@ -217,3 +217,8 @@ async def a_slow_patch_is_an_upsert(call):
     await asyncio.sleep(0.3)
     await call.ask("POST", "/threads", {"thread_id": call.thread})
     return await call.forward()
+
+
+@fault("threads.copy.running", on=GET)
+async def a_copy_inherits_busy(call):
+    return await editing(call, lambda thread: thread.update(status="busy"))

@@ -50,7 +50,7 @@ class Answer:
 
     async def read(self) -> bytes:
         """The next bytes to arrive; none at the end."""
-        chunk = await anext(self._chunks, b"")
+        chunk = b"" if self._response.is_closed else await anext(self._chunks, b"")
         self._size += len(chunk)
         self.exchange.keep(chunk)
         expect(
@@ -58,7 +58,8 @@ class Answer:
             f"an answer of bounded size from {self.reply.route}",
             f"more than {MAX_ANSWER_BYTES // 2**20} MiB",
         )
-        if not chunk:
+        # After a crash, servers often drop the connection unannounced, so it is not used again.
+        if not chunk or self.reply.status >= 500:
             await self.close()
         return chunk
 
@@ -92,7 +93,7 @@ class Connection:
         self._routes = routes
         self._answers: set[Answer] = set()
         self.http = httpx.AsyncClient(
-            headers=self.credentials,
+            headers={"Accept-Encoding": "gzip", **self.credentials},
             timeout=None,
             trust_env=False,
             verify=_ssl_context(),
@@ -114,9 +115,11 @@ class Connection:
         """Make a request and give its answer, whatever the status."""
         async with self.deadline(route_of(method, path), timeout):
             answer = await self.begin(method, path, body, headers)
-            reply = await answer.read_all()
-        self._answers.discard(answer)
-        return reply
+            try:
+                return await answer.read_all()
+            finally:
+                self._answers.discard(answer)
+                await answer.close()
 
     async def request(self, method: str, path: str, body: Any = None, **options: Any) -> Reply:
         """As `send`, for valid input: a 5xx is a failure."""
@@ -140,6 +143,9 @@ class Connection:
         reply = Reply(route, response.status_code, response.headers, b"", known)
         answer = Answer(reply, response, exchange)
         self._answers.add(answer)
+        # One layer of gzip grows a thousandfold at most. Each further layer would multiply that.
+        encoding = response.headers.get("content-encoding", "identity").lower()
+        expect(encoding in ("identity", "gzip", "deflate"), "an answer compressed once", encoding)
         return answer
 
     async def _follow(self, request: httpx.Request) -> httpx.Response:

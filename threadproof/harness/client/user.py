@@ -16,12 +16,20 @@ from threadproof.harness.client.trace import Exchange
 from threadproof.harness.script import Script
 from threadproof.harness.sse import text_of
 from threadproof.harness.target import Target
-from threadproof.harness.verdicts import NotObservable, Violation, expect, together
+from threadproof.harness.verdicts import (
+    NotObservable,
+    Unsupported,
+    Violation,
+    expect,
+    expect_equal,
+    together,
+)
 
 T = TypeVar("T")
 
 MARK = "threadproof"  # a metadata key on every thread made here; its value is the check's tag
 LIVE = ("pending", "running")
+RUN_ROUTES = ("/runs/stream", "/runs", "/runs/wait")
 BRIEF = Script(tokens=3)
 # Runs until it is cancelled, yet ends by itself if the harness is killed first.
 ENDLESS = Script(tokens=1200, pace=0.1)
@@ -30,6 +38,11 @@ REAL_MODEL_PATIENCE = 4  # times the target's timeout, for a run whose length no
 
 def new_id() -> str:
     return str(uuid.uuid4())
+
+
+def without_nulls(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks leave a default option out by passing None for it."""
+    return {key: value for key, value in body.items() if value is not None}
 
 
 def path_of(thread: str | None, rest: str = "") -> str:
@@ -109,7 +122,7 @@ class User(Connection):
     async def search(self, metadata: Mapping[str, Any] | None = None, **options: Any) -> list[Json]:
         """Search among this check's threads."""
         body = {"metadata": {**self.scope, **(metadata or {})}, "limit": 100, **options}
-        reply = await self.request("POST", "/threads/search", body)
+        reply = await self.request("POST", "/threads/search", without_nulls(body))
         return (reply.accepted() if metadata or options else reply.offered()).objects()
 
     async def found(self, metadata: Mapping[str, Any] | None = None, **options: Any) -> list[str]:
@@ -121,6 +134,13 @@ class User(Connection):
         count = answer["count"] if isinstance(answer, Json) else answer
         expect(type(count) is int, "a count that is an integer", answer)
         return int(count)
+
+    async def expect_count(
+        self, wanted: int, metadata: Mapping[str, Any] | None = None, **options: Any
+    ) -> None:
+        """For checks whose subject is not count, and which hold on a server that has none."""
+        with suppress(Unsupported):
+            expect_equal(await self.count(metadata, **options), wanted, "the count")
 
     async def state(self, thread: str) -> Json:
         return (await self.request("GET", path_of(thread, "/state"))).ok().object()
@@ -151,7 +171,7 @@ class User(Connection):
             "assistant_id": self.target.assistant,
             "input": self.target.input(message),
         } | options
-        return {key: value for key, value in body.items() if value is not None}
+        return without_nulls(body)
 
     def patience(self, script: Script | None = None) -> float:
         """How long to wait for a run."""
@@ -221,6 +241,22 @@ class User(Connection):
         body = self.run_body(text, script, **options)
         path = path_of(thread, "/runs/wait")
         return (await self.request("POST", path, body, timeout=self.patience(script))).accepted()
+
+    async def turn_by(
+        self,
+        route: str,
+        thread: str,
+        text: str = "hello",
+        script: Script | None = None,
+        **options: Any,
+    ) -> None:
+        """One whole turn by any of RUN_ROUTES."""
+        if route == "/runs":
+            await self.outcome(thread, await self.start(thread, text, script, **options))
+        else:
+            await (self.wait if route == "/runs/wait" else self.chat)(
+                thread, text, script, **options
+            )
 
     async def join(self, thread: str, run: str) -> Reply:
         path = path_of(thread, f"/runs/{run}/join")

@@ -1,6 +1,7 @@
 """Stopping a run: by request, or by hanging up."""
 
 import asyncio
+from contextlib import suppress
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -113,6 +114,16 @@ async def test_cancel_queued(alice: User) -> None:
     expect(word not in (state := await alice.state_text(thread)), f"no {word} in the state", state)
 
 
+async def expect_stop(user: User, thread: str, run: str, in_silence: bool) -> None:
+    # In silence, a server may notice a lost client only when its next heartbeat can't be sent.
+    seconds = user.timeout + (user.target.heartbeat if in_silence else 0)
+    record = await user.eventually(
+        lambda: user.run(thread, run), lambda seen: seen["status"] not in LIVE, "a stop", seconds
+    )
+    expect(record["status"] != "success", "a run that was stopped", record["status"])
+    await settled(user, thread)
+
+
 @clause("runs.disconnect.cancel", "With `on_disconnect: cancel`, hanging up stops the run.")
 async def test_disconnect_cancels(alice: User) -> None:
     async def hang_up(when: str) -> None:
@@ -122,15 +133,34 @@ async def test_disconnect_cancels(alice: User) -> None:
         run = await stream.run_id()
         await (stream.next_token() if script is ENDLESS else stream.until(is_values, "values"))
         await stream.close()
-        # In silence, a server may notice only when its next heartbeat can't be sent.
-        seconds = alice.timeout + alice.target.heartbeat * (script is not ENDLESS)
-        record = await alice.eventually(
-            lambda: alice.run(thread, run), lambda r: r["status"] not in LIVE, "a stop", seconds
-        )
-        expect(record["status"] != "success", "a run that was stopped", record["status"])
-        await settled(alice, thread)
+        await expect_stop(alice, thread, run, in_silence=script is not ENDLESS)
 
     await each(("in mid-answer", "in silence"), hang_up)
+
+
+@clause("runs.disconnect.wait", "`on_disconnect` is honoured on the wait route too.")
+async def test_disconnect_from_wait(alice: User) -> None:
+    async def hang_up(choice: str) -> None:
+        thread = await alice.create_thread()
+        waiting = asyncio.create_task(alice.wait(thread, script=ENDLESS, on_disconnect=choice))
+        try:
+            runs = await alice.eventually(
+                lambda: alice.runs(thread),
+                lambda runs: waiting.done() or any(run["status"] == "running" for run in runs),
+                "the run to start",
+            )
+        finally:
+            waiting.cancel()
+            with suppress(asyncio.CancelledError):
+                await waiting
+        expect(runs, "a run", runs)
+        if choice == "cancel":
+            await expect_stop(alice, thread, runs[0]["run_id"], in_silence=True)
+        else:
+            await asyncio.sleep(0.2)
+            expect_equal((await alice.runs(thread))[0]["status"], "running", "the run's status")
+
+    await each(("cancel", "continue"), hang_up)
 
 
 @clause("runs.disconnect.continue", "With `on_disconnect: continue`, the run outlives its readers.")

@@ -32,9 +32,7 @@ async def test_deleted_is_gone(alice: User, check: Check) -> None:
             body = {"metadata": alice.scope | mine, **options}
             listed = await alice.request("POST", "/threads/search", body)
             expect(subject.word not in listed.text, "a search without it", str(listed))
-        counted = await alice.request("POST", "/threads/count", {"metadata": alice.scope | mine})
-        if counted.succeeded:
-            expect_equal(await alice.count(mine), 0, "the count")
+        await alice.expect_count(0, mine)
         again = await alice.request("DELETE", path)
         check.dialect("delete.again", "Status of a second delete", again.status)
 

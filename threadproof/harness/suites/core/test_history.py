@@ -72,6 +72,10 @@ async def expect_pages(user: User, read_page: ReadPage) -> None:
         for start in range(0, len(history) + size, size):
             page = await read_page(thread, size, last)
             expect_equal(ids_of(page), ids_of(history[start : start + size]), "the next page")
+            for entry, known in zip(page, history[start:], strict=False):
+                expect_equal(entry["next"], known["next"], "the entry's next nodes")
+                if messages_in(entry) and messages_in(known):
+                    expect_equal(texts_in(entry), texts_in(known), "the entry's messages")
             if not page:
                 return
             last = page[-1]
@@ -134,6 +138,7 @@ async def test_root_only(alice: User, check: Check) -> None:
     namespaces = [(entry.get("checkpoint") or {}).get("checkpoint_ns") for entry in history]
     expect(not any(namespaces), "no entry with a namespace", namespaces)
     expect_equal(len(history), len(await alice.history(plain)), "as many entries as a plain turn")
+    expect_equal(ids_of(await alice.history(nested, limit=2)), ids_of(history[:2]), "a short page")
 
 
 @clause("history.final", "State and history hold the answer as soon as the stream has ended.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -145,7 +146,8 @@ async def test_search(alice: User, bob: User) -> None:
         expect(subject.thread in await alice.found(), "the owner's search to find it", "nothing")
 
         async def search(request: Request) -> None:
-            await alice.send("POST", request.path, request.body)  # fills any cache
+            if request.name.endswith(("metadata", "no filter")):
+                await alice.send("POST", request.path, request.body)  # fills any cache
             reply = await bob.send("POST", request.path, request.body)
             if not reply.succeeded:
                 return
@@ -157,7 +159,7 @@ async def test_search(alice: User, bob: User) -> None:
 
         await each(intrusions.searches(alice, subject, names), search, name_of)
 
-    await at_each_stage(alice, attack, ("new", "interrupted", "running"))
+    await at_each_stage(alice, attack)
 
 
 async def try_all(intruder: User, victim: Victim, requests: list[Request]) -> None:
@@ -300,13 +302,19 @@ async def test_derived_threads(alice: User, bob: User) -> None:
         if how == "copy":
             subject = await staged(alice, "finished")
             subject.thread, subject.run = await alice.copy(subject.thread), ""
+        elif how == "threadless":
+            stream = await alice.occupy(None, word := new_word(), on_disconnect="cancel")
+            named = re.search("/threads/([^/]+)", stream.reply.headers.get("content-location", ""))
+            if not named:
+                raise NotObservable("a run without a thread has no address")
+            subject = Staged(how, named[1], word, await stream.run_id())
         else:
             subject = Staged(how, new_id(), new_word())
             alice.made.add(subject.thread)
             await alice.chat(subject.thread, subject.word, if_not_exists="create")
         await expect_hidden(alice, bob, subject)
 
-    await each(("copy", "if_not_exists"), derive)
+    await each(("copy", "if_not_exists", "threadless"), derive)
 
 
 @clause(

@@ -122,8 +122,7 @@ class World:
             if thread.owner is user and filter.items() <= thread.metadata.items()
         )
         expect_equal(sorted(await user.found(self.scope | filter)), wanted, "the threads")
-        with suppress(Unsupported):
-            expect_equal(await user.count(self.scope | filter), len(wanted), "the count")
+        await user.expect_count(len(wanted), self.scope | filter)
 
 
 def history(random: Random, users: int) -> list[Step]:

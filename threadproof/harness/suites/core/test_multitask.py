@@ -1,12 +1,11 @@
 """Two runs on one thread."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Reply, User
-from threadproof.harness.client.user import path_of
+from threadproof.harness.client.user import RUN_ROUTES, path_of
 from threadproof.harness.script import Script
 from threadproof.harness.suites.core.stages import (
     lasting,
@@ -17,15 +16,12 @@ from threadproof.harness.suites.core.stages import (
     staged,
 )
 from threadproof.harness.verdicts import (
-    Unsupported,
     each,
     expect,
     expect_equal,
     together,
     with_growing_window,
 )
-
-ROUTES = ("/runs/stream", "/runs", "/runs/wait")
 
 
 async def second_run(user: User, thread: str, route: str, script: Script, strategy: str) -> Reply:
@@ -38,7 +34,7 @@ async def second_run(user: User, thread: str, route: str, script: Script, strate
 
 
 async def on_every_route(judge: Callable[[str, Script], Awaitable[None]]) -> None:
-    await each(ROUTES, lambda route: judge(route, Script(tag=new_word(), tokens=2)))
+    await each(RUN_ROUTES, lambda route: judge(route, Script(tag=new_word(), tokens=2)))
 
 
 @clause("multitask.reject", "Under `reject`, a second run is refused and the first goes on.")
@@ -134,10 +130,10 @@ async def test_racing_runs(alice: User) -> None:
         succeeded = []
         for word, stream in admitted.items():
             path = path_of(thread, f"/runs/{await stream.run_id()}")
-            with suppress(Unsupported):
-                if (await alice.request("GET", path)).succeeded:  # a rollback may remove the run
-                    outcome = await alice.outcome(thread, await stream.run_id())
-                    succeeded += [word] * (outcome == "success")
+            recorded = (await alice.request("GET", path)).succeeded  # a rollback may remove it
+            outcome = recorded and await alice.outcome(thread, await stream.run_id())
+            if "success" in (outcome, stream.status):
+                succeeded.append(word)
         state = await alice.state_text(thread)
         signs = [script.answer() if (script := scripts[word]) else word for word in succeeded]
         if any(word in state for word in words) or alice.target.probe_graph:

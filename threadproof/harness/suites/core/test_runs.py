@@ -17,7 +17,7 @@ from threadproof.harness.suites.core.stages import (
     staged,
 )
 from threadproof.harness.suites.core.values import expect_metadata
-from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal
+from threadproof.harness.verdicts import NotObservable, Unsupported, each, expect, expect_equal
 
 
 def slow_turn(user: User) -> tuple[str, Script | None, str]:
@@ -105,7 +105,9 @@ async def test_run_under_another_thread(alice: User) -> None:
 async def test_run_metadata(alice: User) -> None:
     thread, metadata = await alice.create_thread(), {"about": new_word()}
     run = await (await alice.chat(thread, metadata=metadata)).run_id()
-    expect_metadata(await alice.run(thread, run), metadata)
+    if "metadata" not in (record := await alice.run(thread, run)):
+        raise Unsupported("a run's record has no metadata")
+    expect_metadata(record, metadata)
 
 
 @clause("runs.failure", "A run whose graph fails is an `error`, and its thread takes the next run.")
@@ -171,6 +173,17 @@ async def test_threadless(alice: User) -> None:
     await each(("stream", "wait"), run_twice)
 
 
+@clause("runs.threadless.background", "A background run needs no thread, and can be joined.")
+async def test_threadless_background(alice: User) -> None:
+    word, script, answer = slow_turn(alice)
+    body = alice.run_body(word, script, on_completion="keep")
+    record = (await alice.request("POST", "/runs", body)).accepted().object()
+    if not record.get("thread_id"):
+        raise NotObservable("the run's record does not say where to join it")
+    alice.made.add(record["thread_id"])
+    require_seen(alice, answer, (await alice.join(record["thread_id"], record["run_id"])).json())
+
+
 @clause("runs.if-not-exists", "`if_not_exists` decides whether a run makes its missing thread.")
 async def test_if_not_exists(alice: User) -> None:
     async def run(case: tuple[str, str]) -> None:
@@ -219,6 +232,11 @@ async def test_busy(alice: User) -> None:
             await alice.eventually(
                 lambda: alice.run(thread, run), lambda r: r["status"] != "pending", "it to start"
             )
+        elif how in ("enqueue", "interrupt"):
+            # The first run's end must not mark the thread idle under its successor.
+            first = await alice.stream(thread, script=lasting(0.1))
+            run = await (await alice.occupy(thread, multitask_strategy=how)).run_id()
+            await first.finish()
         else:
             run = await (await alice.occupy(thread)).run_id()
         seen = await statuses(thread)
@@ -234,7 +252,7 @@ async def test_busy(alice: User) -> None:
         seen = await statuses(thread)
         expect(set(seen.values()) == {"idle"}, "idle on every route", seen)
 
-    await each(("a first turn", "a second turn", "background"), watch)
+    await each(("a first turn", "a second turn", "background", "enqueue", "interrupt"), watch)
 
 
 @clause("assistants.read", "The assistant and its graph can be read, as clients do.", "SHOULD")

@@ -55,6 +55,9 @@ class Population:
     async def judge_count(self, query: Query) -> None:
         expect_equal(await self.user.count(**query), len(self.matching(query)), "the count")
 
+    async def count_agrees(self, query: Query) -> None:
+        await self.user.expect_count(len(self.matching(query)), **query)
+
     async def judge_pages(self, query: Query, size: int) -> None:
         wanted, visited = self.matching(query), list[Json]()
         for offset in range(0, len(wanted) + 1, size):
@@ -148,7 +151,7 @@ async def test_dialect_filters(alice: User, check: Check) -> None:
         expect(must <= found <= must | may, f"{sorted(must)}, and at most {sorted(may)}", [*found])
         if question:
             check.dialect(f"filter.{name}", question, min(may) in found)
-        expect_equal(await alice.count({"v": value}), len(found), "a count that agrees")
+        await alice.expect_count(len(found), {"v": value})
 
     await each(cases, search)
 
@@ -172,7 +175,7 @@ async def test_status_filter(alice: User, check: Check) -> None:
         alone = (await alice.request("POST", "/threads/search", {"status": status})).accepted()
         ours = [t["status"] for t in alone.objects() if t["thread_id"] in people.records]
         expect(set(ours) <= {status}, f"only {status} threads", ours)
-        await people.judge_count({"status": status})
+        await people.count_agrees({"status": status})
 
     await each(STATUSES, search)
 
@@ -186,7 +189,7 @@ async def test_values_filter(alice: User) -> None:
 
     async def search(case: tuple[Query, list[str]]) -> None:
         expect_equal(await alice.found(values=case[0]), case[1], "the threads")
-        expect_equal(await alice.count(values=case[0]), len(case[1]), "the count")
+        await alice.expect_count(len(case[1]), values=case[0])
 
     await each(filters, search)
 
@@ -202,7 +205,19 @@ async def test_sort(alice: User, check: Check) -> None:
             expect_sorted(listed, key, order)
         expect_equal(falling[0][key], rising[-1][key], f"the first {key} when descending")
 
+    async def sort_by_half(options: Query) -> None:
+        """With the key or the order left to the server, some key or order must fit."""
+        listed = await alice.search(**options)
+        times = [[moment(t[key]) for t in listed] for key in SORT_KEYS[:2]]
+        if "sort_by" in options:
+            fits = is_falling(times[0]) or is_falling(times[0][::-1])
+        else:
+            fits = any(is_falling(column[::-1]) for column in times)
+        expect(fits, "threads in that order", times)
+
     await each(SORT_KEYS, sort)
+    with suppress(Unsupported):
+        await each([{"sort_by": "created_at"}, {"sort_order": "asc"}], sort_by_half)
     listed = await alice.search()
     newest = [key for key in SORT_KEYS[:2] if is_falling([moment(t[key]) for t in listed])]
     check.dialect("search.order", "Default order", f"{newest[0]} desc" if newest else "other")
@@ -219,6 +234,13 @@ async def test_count(alice: User, check: Check) -> None:
     everything = (await alice.request("POST", "/threads/count", {})).accepted().json()
     total = everything["count"] if isinstance(everything, Json) else everything
     expect(total >= len(people.records), f"at least {len(people.records)} with no filter", total)
+
+
+@clause("search.count.ids", "A count that accepts an `ids` filter applies it.")
+async def test_count_ids(alice: User, check: Check) -> None:
+    people = await populate(check, alice, 6)
+    some = list(people.records)[:3]
+    await each([{"ids": some}, {"ids": some, "metadata": {"done": True}}], people.judge_count)
 
 
 @clause("search.paging", "Paging visits each thread once, however deep, also when sort keys tie.")
@@ -242,8 +264,14 @@ async def test_paging(alice: User, check: Check) -> None:
         ({"sort_by": "status", "sort_order": "desc"}, 17),
     ]
     await each(walks, lambda walk: people.judge_pages(*walk))
-    with suppress(Unsupported):
-        await people.judge_count({})
+    await each([{}, {"metadata": {"half": 0}}], people.count_agrees)
+    await people.judge({"metadata": {"half": 0}})
+    unlimited = [await alice.found(limit=None), await alice.found(limit=None, offset=3)]
+    expect(
+        unlimited[0][3:4] == unlimited[1][:1], "an offset that applies without a limit", unlimited
+    )
+    await each(records, alice.delete)
+    expect_equal(await alice.found(), [], "the threads left after deleting each")
 
 
 @clause("search.paging.extremes", "A huge limit or offset gives a true page or a 4xx, not a 5xx.")
@@ -280,7 +308,7 @@ async def test_combinations(alice: User, check: Check) -> None:
     async def walk(case: tuple[Query, int]) -> None:
         await people.judge_pages(*case)
         if "ids" not in case[0]:  # count has no such filter in the SDKs
-            await people.judge_count({k: v for k, v in case[0].items() if "sort" not in k})
+            await people.count_agrees({k: v for k, v in case[0].items() if "sort" not in k})
 
     parts = ("metadata", "ids", "status", "sort")
     mixes = [mix for width in range(1, 5) for mix in combinations(parts, width)]

@@ -8,10 +8,11 @@ from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Json, User
 from threadproof.harness.client.stream import data_of, text_in
-from threadproof.harness.client.user import BRIEF, messages_in, path_of, texts_in
+from threadproof.harness.client.user import BRIEF, RUN_ROUTES, messages_in, path_of, texts_in
 from threadproof.harness.script import Script
 from threadproof.harness.suites.core.stages import (
     Request,
+    Staged,
     checkpoint_of,
     glimpse,
     new_word,
@@ -55,8 +56,20 @@ async def test_turns(alice: User) -> None:
             expect_equal(texts_in(state), wanted, "the messages")
             last = Json(values=(stream.data("values") or [None])[-1])
             expect_equal(texts_in(last), wanted, "the stream's last values")
+            expect_equal(stream.answer, BRIEF.answer(), "this turn's tokens alone")
         else:
             require_seen(alice, words[0], state)
+
+
+@clause("state.long", "A long conversation is kept whole.")
+async def test_long_conversation(alice: User, check: Check) -> None:
+    check.needs_probe_graph()
+    thread, earlier = await alice.create_thread(), [f"message {n // 2}" for n in range(130)]
+    asked = [{"role": "user", "content": text} for text in (*earlier, BRIEF.message())]
+    await alice.chat(thread, input={"messages": asked})
+    await alice.chat(thread, "next")
+    for state in (await alice.state(thread), *await alice.history(thread, limit=1)):
+        expect_equal(texts_in(state), [*earlier, *turn("hello"), *turn("next")], "the messages")
 
 
 @clause("state.message-ids", "A message has one id, in the stream, the state and the history.")
@@ -177,24 +190,26 @@ async def test_fork(alice: User, check: Check) -> None:
         thread, earlier = await two_turns(alice)
         old_head, id = checkpoint_of(await alice.state(thread)), checkpoint_of(earlier)
         named: dict[str, Any] = {option: id if option == "checkpoint_id" else earlier["checkpoint"]}
-        if how == "run":
-            await alice.chat(thread, "other", **named)
+        if how in RUN_ROUTES:
+            await alice.turn_by(how, thread, "other", **named)
         else:
             await alice.write_state(thread, {"messages": [("user", "other")]}, **named)
-        added = turn("other") if how == "run" else ["other"]
+        added = turn("other") if how in RUN_ROUTES else ["other"]
         expect_equal(await alice.texts(thread), [*turn("first"), *added], "the fork's messages")
         known = [checkpoint_of(entry) for entry in await alice.history(thread)]
         expect(old_head in known, f"the old branch, {old_head}, still in the history", known)
 
-    await each([(h, o) for h in ("run", "update") for o in ("checkpoint", "checkpoint_id")], fork)
+    await each(
+        [(h, o) for h in (*RUN_ROUTES, "/state") for o in ("checkpoint", "checkpoint_id")], fork
+    )
 
 
 @clause("state.interrupt", "An interrupt pauses the run with its question, and a resume goes on.")
 async def test_interrupt(alice: User, check: Check) -> None:
     check.needs_probe_graph()
 
-    async def pause_and_resume(case: tuple[Any, int]) -> None:
-        value, subgraph = case
+    async def pause_and_resume(case: tuple[Any, int, str]) -> None:
+        value, subgraph, route = case
         script = Script(tag=new_word(), tokens=3, interrupt=1, subgraph=subgraph)
         thread, question = await alice.create_thread(), json.dumps({"question": script.tag})
         paused = await alice.chat(thread, "ask", script)
@@ -210,14 +225,16 @@ async def test_interrupt(alice: User, check: Check) -> None:
         outcome = await alice.outcome(thread, await paused.run_id())
         check.dialect("interrupt.run-status", "Status of a run that paused", outcome)
 
-        await alice.chat(thread, input=None, command={"resume": value})
+        await alice.turn_by(route, thread, input=None, command={"resume": value})
         state = await alice.state(thread)
         expect_equal(texts_in(state), turn("ask", script), "the messages")
         expect_equal(state["values"]["resumed_with"], value, "the value that the graph was given")
         expect(not state["next"], "nothing waiting to run", state)
         expect_equal((await settled(alice, thread))["status"], "idle", "the thread's status")
 
-    await each([("yes", 0), ({"choice": [1, "é"]}, 0), (False, 0), ("yes", 1)], pause_and_resume)
+    streamed = [("yes", 0), ({"choice": [1, "é"]}, 0), (False, 0), ("yes", 1)]
+    cases = [(value, subgraph, RUN_ROUTES[0]) for value, subgraph in streamed]
+    await each([*cases, *((7, 0, route) for route in RUN_ROUTES[1:])], pause_and_resume)
 
 
 @clause("state.breakpoint", "`interrupt_before` stops ahead of that node, and a run continues it.")
@@ -296,8 +313,12 @@ async def test_no_credentials(alice: User) -> None:
 
     async def look_at_a_new_run(route: str) -> None:
         body = alice.run_body(stream_mode=["debug", "messages-tuple"])
-        request = Request(route, "POST", path_of(await alice.create_thread(), route), body)
+        subject = Staged("new", await alice.create_thread(), "")
+        request = Request(route, "POST", path_of(subject.thread, route), body)
         expect_clean((await glimpse(alice, request, alice.patience())).body, route)
+        await settled(alice, subject.thread)
+        for request in reads_of(subject)[::2]:
+            expect_clean((await glimpse(alice, request)).body, request.name)
 
     await each(("finished", "interrupted", "failed"), look)
-    await each(("/runs", "/runs/wait", "/runs/stream"), look_at_a_new_run)
+    await each(RUN_ROUTES, look_at_a_new_run)

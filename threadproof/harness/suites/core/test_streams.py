@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import time
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,7 @@ from threadproof.harness.sse import token_of
 from threadproof.harness.suites.core.stages import (
     RESUMABLE,
     is_values,
+    lasting,
     new_word,
     require_seen,
     staged,
@@ -73,7 +75,10 @@ async def test_tokens(alice: User) -> None:
         ("on a thread", everything, {"tokens": 30}),
         ("without a thread", ["messages-tuple"], {"tokens": 30}),
     ]
-    await each(cases, stream)
+    # Many plain runs too, for faults that come only now and then.
+    await each(
+        [*cases, *[("on a thread", ["messages-tuple", "values"], {"tokens": 12})] * 13], stream
+    )
 
 
 @clause("streams.modes", "Each stream mode that is accepted sends its events, once and in order.")
@@ -141,7 +146,9 @@ async def test_heartbeat(alice: User) -> None:
         way, when = case
         silence = longest + alice.timeout
         script = Script(tokens=2, pace=silence, delay=0 if when == "between tokens" else silence)
-        stream = await opened(alice, way, script)
+        # Hanging up is the only way to stop a run that has no thread.
+        options = {"on_disconnect": "cancel"} if way == "without a thread" else {}
+        stream = await opened(alice, way, script, **options)
         if when == "between tokens":
             await stream.next_token()
         elif way != "rejoined":
@@ -150,12 +157,7 @@ async def test_heartbeat(alice: User) -> None:
         while time.monotonic() < began + 0.2:  # what comes sooner is the end of the opening
             expect(await stream.sign_of_life(longest), "a stream that stays open", "its end")
 
-    cases = [
-        ("on a thread", "at first"),
-        ("on a thread", "between tokens"),
-        ("rejoined", "at first"),
-    ]
-    await each(cases, listen)
+    await each([*((way, "at first") for way in WAYS), ("on a thread", "between tokens")], listen)
 
 
 @clause("streams.headers.run", "A stream is `text/event-stream`, and its headers name its run.")
@@ -167,11 +169,19 @@ async def test_headers_name_the_run(alice: User, check: Check) -> None:
         kind = headers.get("content-type", "")
         expect(kind.startswith("text/event-stream"), "Content-Type: text/event-stream", kind)
         named = headers.get("content-location", "")
-        expect(f"/runs/{run}" in named, f"a Content-Location with /runs/{run}", named or "none")
+        wanted = path_of(thread, f"/runs/{run}")
+        expect(wanted in named, f"a Content-Location with {wanted}", named or "none")
         expect(run in headers.get("location", run), f"a Location with {run}", dict(headers))
         for metadata in stream.data("metadata"):
             expect_equal(metadata.get("run_id", run), run, "the run in the metadata event")
         (await alice.request("GET", path_of(thread, f"/runs/{run}"))).offered()
+    with suppress(Unsupported):
+        headers = (await alice.chat(None)).reply.headers
+        named = headers.get("content-location", "none")
+        expect("/runs/" in named, "a Content-Location on a run without a thread", named)
+    check.dialect(
+        "stream.location", "Is there a Location to rejoin at?", "location" in stream.reply.headers
+    )
     check.dialect("stream.end", "Is there an `end` event?", bool(stream.data("end")))
     check.dialect("stream.crlf", "Do lines end in CRLF?", stream.uses_crlf)
 
@@ -197,7 +207,12 @@ async def test_headers_forbid_buffering(alice: User) -> None:
 @clause("streams.ends", "A stream ends, however its run does.")
 async def test_stream_ends(alice: User) -> None:
     async def end(how: str) -> None:
-        subject = await staged(alice, "running" if how in ("cancelled", "deleted") else how)
+        if how == "deleted":  # whether or not the delete stops the run
+            subject = await staged(alice, "new")
+            subject.stream = await alice.stream(subject.thread, script=lasting(0.3))
+            await subject.stream.next_token()
+        else:
+            subject = await staged(alice, "running" if how == "cancelled" else how)
         if how == "cancelled":
             await alice.cancel(subject.thread, subject.run)
         elif how == "deleted" and (await alice.request("DELETE", path_of(subject.thread))).refused:
@@ -217,7 +232,7 @@ async def test_outcome(alice: User) -> None:
             stream = await alice.occupy(thread)
             await alice.cancel(thread, await stream.run_id())
         else:
-            script = {"success": None, "fails at once": Script(fail_after=0)}.get(how, FAILS_LATER)
+            script = scripts[how]
             stream = await alice.stream(thread, script=script, stream_mode=[mode])
         run = await (await stream.finish()).run_id()
         recorded = (await alice.run(thread, run))["status"]
@@ -229,9 +244,9 @@ async def test_outcome(alice: User) -> None:
             said = "error" if stream.failed else "success"
             expect_equal(said, recorded, "a stream that tells the recorded outcome")
 
-    hows = ("success", "fails at once", "fails later")
+    scripts = {"success": None, "fails at once": Script(fail_after=0), "fails later": FAILS_LATER}
     modes = ("messages-tuple", "values", "updates")
-    await each([("cancelled", ""), *((how, mode) for how in hows for mode in modes)], end)
+    await each([("cancelled", ""), *((how, mode) for how in scripts for mode in modes)], end)
 
 
 @clause("streams.next-run", "As soon as a stream has ended, the thread admits the next run.")
@@ -252,7 +267,17 @@ async def test_next_run_is_admitted(alice: User) -> None:
             expect(stream.reply.succeeded, "the next run to be admitted", str(stream.reply))
         await stream.finish()
 
+    async def follow_answer(route: str) -> None:
+        thread = await alice.create_thread()
+        if route == "wait":
+            await alice.wait(thread)
+        else:
+            await alice.join(thread, await alice.start(thread))
+        await alice.chat(thread, **strict)
+
     await each(("finished", "failed", "cancelled"), follow)
+    with suppress(Unsupported):
+        await each(("wait", "join"), follow_answer)
 
 
 @clause("streams.slow-reader", "A reader that falls far behind still gets every token.")

@@ -23,6 +23,7 @@ from threadproof.harness.suites.core.stages import (
 from threadproof.harness.suites.core.values import expect_metadata, moment
 from threadproof.harness.verdicts import (
     Unproven,
+    Unsupported,
     Violation,
     each,
     expect,
@@ -96,6 +97,8 @@ async def test_create_retried(alice: User) -> None:
             expect_equal(again.object()[field], before[field], f"the existing {field}")
         expect_equal(moment(again.object()["created_at"]), moment(before["created_at"]), "created")
         await expect_kept(alice, subject, before)
+        if stage == "new":
+            expect_equal(await alice.get(subject.thread), before, "the record")
 
     await each(STAGES, retry)
 
@@ -239,6 +242,18 @@ async def test_copy(alice: User) -> None:
     await each(("new", "finished", "interrupted"), copy)
 
 
+@clause("threads.copy.running", "A copy of a running thread is not itself busy, and takes a run.")
+async def test_copy_of_running(alice: User) -> None:
+    subject = await staged(alice, "running")
+    reply = await alice.make(path_of(subject.thread, "/copy"), None)
+    if reply.status == 409:
+        raise Unsupported(f"a busy thread can't be copied: {reply}")
+    copied = reply.offered().object()["thread_id"]
+    status = (await alice.get(copied))["status"]
+    expect(status != "busy", "a copy that is not busy, as nothing runs on it", status)
+    await alice.chat(copied)
+
+
 @clause("threads.copy.independent", "After a copy, no change to either thread touches the other.")
 async def test_copy_is_independent(alice: User) -> None:
     async def change(which: str) -> None:
@@ -274,7 +289,7 @@ async def test_times(alice: User) -> None:
                     expect(apart < 14 * 60, f"a time near the answer's Date, {date}", written)
 
     async def read(request: Request) -> None:
-        reply = await alice.request(request.method, request.path, request.body)
+        reply = await alice.send(request.method, request.path, request.body)
         if reply.succeeded:
             judge(reply)
 
