@@ -35,13 +35,14 @@ def conda_bin(*specs: str) -> Path:
         return prefix / "bin"
     wanted = " and ".join(specs)
     try:
+        # Readable by all whatever our umask is, without changing that for other threads.
         subprocess.run(["mkdir", "-p", prefix.parent], umask=0o022, capture_output=True)
         with Path(f"{prefix}.lock").open("w") as lock, Cleanup() as cleanup:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 print(f"Fetching {wanted} from conda-forge into {cache}", file=sys.stderr)
                 # A process of its own can be stopped at once, and has its own event loop.
-                command = [sys.executable, "-m", f"{__name__}_install", str(cache), str(prefix)]
+                command = [sys.executable, "-Pm", f"{__name__}_install", str(cache), str(prefix)]
                 installer = Process(cleanup, [*command, *specs], log=Path(f"{prefix}.log"))
                 installer.wait()
                 if not complete.exists():

@@ -23,7 +23,7 @@ from threadproof.reports.results import Subject
 
 # Anything shorter is too like ordinary words ("admin") to be blanked out of a report.
 _SHORTEST_SECRET = 6
-_SECRET_NAME = re.compile("key|token|secret|pass|auth|cookie|csrf|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile("(key|token|secret|password|pass|credential)s?$", re.IGNORECASE)
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent", "origin", "referer", "host")
 
 
@@ -55,13 +55,13 @@ class Deployment:
                 if name.lower() == "cookie":
                     self.keep_secret(*(pair.partition("=")[2] for pair in value.split(";")))
                 elif name.lower() not in _PLAIN_HEADERS:
-                    self.keep_secret(value.split(" ", 1)[-1])  # the token without its scheme
+                    self.keep_secret(value, value.split(" ", 1)[-1])  # also without its scheme
 
     def subject(self) -> Subject:
         details = {"databases": "; ".join(self.databases)} if self.databases else {}
-        if self.target.start and (delay := self.target.start.database_delay_ms):
-            details["database delay"] = f"{delay:g} ms"
-        return Subject(name=self.target.name, url=self.url, details=details)
+        if self.business and self.business.tap and self.business.tap.delay:
+            details["database delay"] = f"{self.business.tap.delay * 1000:g} ms"
+        return Subject(name=self.target.name, url=self.target.url, details=details)
 
     def keep_secret(self, *values: str) -> None:
         forms = {form for value in values for form in (value, quote(value, safe=""))}
@@ -151,7 +151,11 @@ def _make_stores(
     for prefix, place in (("DATABASE", places[0]), ("CHECKPOINT", places[-1])):
         tap, route = None, place
         # Each store has its own tap, even where both are in one database.
-        if isinstance(place, Address) and prefix in told_of and (taps or delay):
+        if (
+            isinstance(place, Address)
+            and prefix in told_of
+            and (delay or (taps and place.relayable))
+        ):
             tap = cleanup.enter_context(Tap(place.host, place.port, delay=delay))
             route = replace(place, host=LOOPBACK, port=tap.port)
         variables |= {f"{prefix}_{part}": value for part, value in _parts_of(route).items()}

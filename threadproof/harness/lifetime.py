@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -66,7 +67,7 @@ def temporary_folder(cleanup: Cleanup, parent: Path | None = None) -> Path:
     with uninterrupted():
         folder = Path(tempfile.mkdtemp(prefix="threadproof-", dir=parent))
         # The pause lets the processes that write there be stopped first.
-        cleanup.enter_context(if_orphaned("sh", "-c", 'sleep 2; rm -rf "$0"', str(folder)))
+        cleanup.enter_context(if_orphaned("sh", "-c", 'sleep 4; rm -rf "$0"', str(folder)))
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
     return folder
 
@@ -74,6 +75,15 @@ def temporary_folder(cleanup: Cleanup, parent: Path | None = None) -> Path:
 def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def reserved_port() -> int:
+    """A free port that the system gives no one else for a while. Binding it needs SO_REUSEADDR."""
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()  # closing first leaves this end in TIME_WAIT
+    return int(address[1])
 
 
 class Process:
@@ -111,7 +121,8 @@ class Process:
             )
             cleanup.callback(self.stop)
             name = last_signal.name.removeprefix("SIG")
-            self._guard.enter_context(if_orphaned("kill", "-s", name, "--", f"-{self.pid}"))
+            ending = f"kill -s {name} -- -{self.pid} && sleep 3 && kill -s KILL -- -{self.pid}"
+            self._guard.enter_context(if_orphaned("sh", "-c", ending))
 
     @property
     def pid(self) -> int:
@@ -133,17 +144,25 @@ class Process:
             if self.exit_code is None:
                 with suppress(psutil.Error):
                     descendants = psutil.Process(self.pid).children(recursive=True)
-            self._signal_group(first or self._last_signal)
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace)
-            ended = self.exit_code is not None
+            first = first or self._last_signal
+            self._signal_group(first)
+            # A wrapping shell ends at once, while the server under it is still winding down.
+            ended = first == signal.SIGKILL or self._all_end(descendants, grace)
             self._signal_group(signal.SIGKILL)
             for descendant in descendants:
                 with suppress(psutil.Error):
                     descendant.kill()
-            self._process.wait()
+            self._all_end(descendants, 10)
             self._stopped = True
         return ended
+
+    def _all_end(self, descendants: list[psutil.Process], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.exit_code is None or any(map(_alive, descendants)):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+        return True
 
     def _signal_group(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -154,6 +173,12 @@ class Process:
         with self.log.open("rb") as log:
             log.seek(max(self._log_start, self.log.stat().st_size - 16_384))
             return log.read(16_384).decode(errors="replace")
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def telling_line(output: str) -> str:

@@ -115,7 +115,7 @@ def serve_model(listener: socket.socket) -> None:
 def start_model(cleanup: Cleanup, log: Path) -> str:
     """Run the endpoint in a process of its own, and give its base URL."""
     port = free_port()
-    command = [sys.executable, "-m", "threadproof", "model", "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "threadproof", "model", "--port", str(port)]
     process = Process(cleanup, command, log=log)
     while process.exit_code is None:
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):

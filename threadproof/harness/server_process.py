@@ -94,6 +94,7 @@ class Server:
                 log=self.log,
                 env={**os.environ, "PYTHONUNBUFFERED": "1", **env, **self._env},
                 cwd=self._target.folder / fill(self._start.cwd, values),
+                last_signal=signal.SIGTERM,  # lets a wrapper such as `docker run` clean up
             )
         except OSError as error:
             raise TargetError(f"{failed}: {error.strerror}: {error.filename}") from None

@@ -47,7 +47,7 @@ def _storages(db: str) -> list[str]:
 
 def reference_target(storage: str = "sqlite", *flags: str) -> Target:
     """The reference server with every profile. `flags` are added to its `serve` command."""
-    command = "${PYTHON} -m threadproof serve --port ${PORT} --data ${DATA} --share-by taskId"
+    command = "${PYTHON} -P -m threadproof serve --port ${PORT} --data ${DATA} --share-by taskId"
     # Not flags, whose passwords every user of the machine could read.
     stores = {
         "THREADPROOF_DATABASE__BACKEND": "${DATABASE_KIND}",
@@ -72,7 +72,7 @@ def reference_target(storage: str = "sqlite", *flags: str) -> Target:
             "admin": {"username": "admin", "password": "admin"},
             "start": {
                 "command": [*command.split(), *flags],
-                "env": stores,
+                "env": stores | {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"},
                 "database": storage,
                 "replicas": True,
                 "check_env": {

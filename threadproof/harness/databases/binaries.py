@@ -17,7 +17,7 @@ from threadproof.harness.lifetime import (
     LOOPBACK,
     Cleanup,
     Process,
-    free_port,
+    reserved_port,
     telling_line,
     temporary_folder,
 )
@@ -46,7 +46,7 @@ def launch(cleanup: Cleanup, kind: Kind, version: str) -> Starting:
         if not _open_to_all(Path(tempfile.gettempdir())):
             parent = Path("/tmp")
     folder = temporary_folder(cleanup, parent)
-    address = Address(kind, LOOPBACK, free_port(), SUPERUSERS[kind], secrets.token_hex(16))
+    address = Address(kind, LOOPBACK, reserved_port(), SUPERUSERS[kind], secrets.token_hex(16))
     prepare, serve = (_postgres if kind == "postgres" else _mysql)(programs, folder, address)
     if run_as:
         for path in (*folder.iterdir(), folder):

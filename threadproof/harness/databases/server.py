@@ -35,7 +35,10 @@ class DatabaseServer:
 
     def _drop(self, name: str) -> None:
         force = " WITH (FORCE)" if self.address.kind == "postgres" else ""
-        execute(self.address, f"DROP DATABASE IF EXISTS {name}{force}")
+        try:
+            execute(self.address, f"DROP DATABASE IF EXISTS {name}{force}")
+        except DatabaseError as error:
+            raise DatabaseError(f"the scratch database {name} was not dropped: {error}") from None
 
 
 def ask_version(address: Address) -> str:

@@ -54,6 +54,11 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
+    def relayable(self) -> bool:
+        """False where TLS checks the host's name, which a relay on loopback does not have."""
+        return not re.search("verify.(full|identity)", self.query, re.IGNORECASE)
+
+    @property
     def url(self) -> str:
         credentials = quote(self.user, safe="")
         if self.password:
@@ -83,7 +88,7 @@ class Storage:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if "://" in text:
+        if "://" in text or "@" in text:
             address = Address.parse(text)
             given = Wanted(address.kind, given=address)
             return cls(address.kind, given, given)
