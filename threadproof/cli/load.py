@@ -1,12 +1,12 @@
 """`threadproof load` and `threadproof worker`."""
 
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from threadproof.cli.options import Db, Out, Seed, TargetFile, chosen_seed, number
-from threadproof.errors import InputError
+from threadproof.errors import InputError, ThreadproofError
 
 _LOAD_SECONDS, _SOAK_SECONDS = 10, 600
 
@@ -73,10 +73,11 @@ def load(
     from threadproof.harness.deployment import deploy
     from threadproof.harness.target import targets_for
     from threadproof.reports.recording import recording
-    from threadproof.scenarios.agenda import agenda
+    from threadproof.reports.verdict import Finding, decide, from_findings
+    from threadproof.scenarios.agenda import Item, agenda
     from threadproof.scenarios.capacity import find_capacity
     from threadproof.scenarios.plan import Workload
-    from threadproof.scenarios.runner import LoadSession
+    from threadproof.scenarios.runner import Interrupted, LoadSession
 
     if rate and clients:
         raise InputError("Give --rate (open loop) or --clients (closed loop), not both.")
@@ -84,7 +85,6 @@ def load(
         raise InputError(
             "--capacity sets the rate itself, so it can't go with --clients or --soak."
         )
-    address = _address(listen) if listen else None
     workload = Workload(
         threads=threads,
         history_turns=history_turns,
@@ -101,35 +101,48 @@ def load(
     seed = chosen_seed(seed)
     usual = _SOAK_SECONDS if soak else _LOAD_SECONDS
     settings = workload.model_dump() | {"warmup": warmup, "workers": workers}
+    address = _address(listen) if listen else None
+    options: dict[str, Any] = {
+        "workload": workload,
+        "seed": seed,
+        "workers": workers,
+        "listen": address,
+    }
+
+    def measure(session: LoadSession, item: Item) -> None:
+        if capacity:
+            find_capacity(session, run, item, max_rate, seconds or usual, warmup)
+            return
+        measured = session.run(
+            item.scenario,
+            rate=item.rate,
+            clients=clients,
+            seconds=seconds or max(usual, item.seconds_needed()),
+            warmup=warmup,
+            purpose="soak" if soak else "load",
+        )
+        run.add_load(measured, item.budgets)
 
     with recording("load", out, seed=seed, **settings) as run:
-        for each, items in zip(targets, agendas, strict=True):
-            with (
-                deploy(each) as deployment,
-                LoadSession(
-                    deployment,
-                    run.folder,
-                    workload=workload,
-                    seed=seed,
-                    workers=workers,
-                    listen=address,
-                ) as session,
-            ):
-                run.secrets.update(deployment.secrets)
-                run.results.targets.append(deployment.subject())
-                for item in items:
-                    if capacity:
-                        find_capacity(session, run, item, max_rate, seconds or usual, warmup)
-                        continue
-                    measured = session.run(
-                        item.scenario,
-                        rate=item.rate,
-                        clients=clients,
-                        seconds=seconds or max(usual, item.seconds_needed()),
-                        warmup=warmup,
-                        purpose="soak" if soak else "load",
-                    )
-                    run.add_load(measured, item.budgets)
+        try:
+            for each, items in zip(targets, agendas, strict=True):
+                with deploy(each) as deployment:
+                    run.secrets.update(deployment.secrets)
+                    run.results.targets.append(deployment.subject())
+                    with LoadSession(deployment, run.folder, **options) as session:
+                        for item in items:
+                            measure(session, item)
+        except Interrupted as interrupted:
+            run.add_load(interrupted.load)
+            run.finish()
+            raise
+        except ThreadproofError as error:
+            # What was measured is still reported. Its failures may be why the rest could not run.
+            if not run.results.loads:
+                raise
+            so_far = decide(run.results)
+            findings: list[Finding] = [(so_far.status, so_far.reason), ("error", str(error))]
+            run.results.verdict = from_findings(findings, so_far.notes)
         raise typer.Exit(run.finish())
 
 

@@ -82,7 +82,7 @@ class Dataset:
             elif data == "conversations":
                 _in_parallel(self._seed_conversation, range(CONVERSATIONS))
             else:
-                self._try_history()
+                self._try_conversation()
         except Failure as failure:
             raise TargetError(f"Seeding {data} failed: {failure}") from None
 
@@ -105,13 +105,17 @@ class Dataset:
             self.done += 1
         user.await_history(thread, last_turn_tag(self._site, number))
 
-    def _try_history(self) -> None:
+    def _try_conversation(self) -> None:
         user, thread = self._api.owner("trial", 0), self._site.thread_id("trial", 0)
         self.made["trial"] = 1
-        with suppress(Failure):  # the load will count it
+        try:
             user.create(thread)
             user.turn(thread, "trial", seeding=True)
-            self._note_refusal("history", lambda: user.history(thread, "trial", 1), _NO_SUCH_ROUTE)
+        except Failure as failure:
+            # An ordinary graph need not have a model. Any other failure is left for the load.
+            if failure.kind == "no-token" and not self._site.scripted:
+                self._site.not_offered.append("first-token")
+        self._note_refusal("history", lambda: user.history(thread, "trial", 1), _NO_SUCH_ROUTE)
 
     def _try_searches(self) -> None:
         """Learn which searches the server plainly refuses. Other faults are left for the load."""

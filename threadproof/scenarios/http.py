@@ -5,6 +5,7 @@ a first token. This one never retries and never follows a redirect: both would h
 the second could carry credentials to another origin.
 """
 
+import errno
 import socket
 import ssl
 from collections import deque
@@ -19,6 +20,7 @@ from gevent import monkey
 
 MAX_REPLY_BYTES = 64 * 2**20
 _IDLE_SECONDS = 1.5  # below servers' keep-alive limits, so that a request never races a close
+_OUR_LIMITS = (errno.EMFILE, errno.ENFILE)  # no fault of the server's
 _poll = monkey.get_original("select", "poll")
 
 Listener = Callable[[bytes, float], None]
@@ -42,7 +44,7 @@ class Reply:
         self.complete = False
         self.framed = False  # False: only the connection's end marks the body's end
         self.reusable = False
-        self.parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self.parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if name.lower() in (b"content-length", b"transfer-encoding"):
@@ -109,6 +111,8 @@ class Client:
         except TimeoutError:
             raise Failure("timeout", f"{method} {path} took over {timeout:g} s") from None
         except OSError as error:
+            if error.errno in _OUR_LIMITS:
+                raise
             raise Failure("connection", f"{method} {path}: {error}") from None
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise Failure("bad-http", f"{method} {path}: {error}") from None

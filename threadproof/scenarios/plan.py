@@ -16,7 +16,7 @@ KEY_VARIABLE = "THREADPROOF_WORKER_KEY"
 CONVERSATIONS = 4  # seeded for `history`
 SEARCHES = ("search-rare", "search-broad", "search-none", "search-count", "search-deep")
 
-Data = Literal["threads", "conversations", "trial"]  # a trial turn shows whether history is offered
+Data = Literal["threads", "conversations", "trial"]  # a trial turn shows what is offered
 
 FIRST_TURN = ("first_token", "create_plus_first_token", "first_text", "inter_token")
 _CONVERSATION = ["create", *FIRST_TURN, "end_to_history", "later_first_token"]

@@ -32,6 +32,17 @@ _WORKER_PATIENCE = 300  # seconds for workers to come
 _EXAMPLE_LENGTH = 300
 
 
+class NotOffered(TargetError):
+    """The server is within its rights, but the scenario can't be run on it."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a block. `load` is what had been measured."""
+
+    def __init__(self, load: Load) -> None:
+        self.load = load
+
+
 def worker_key() -> str:
     if not (key := os.environ.get(KEY_VARIABLE)):
         raise InputError(f"Set {KEY_VARIABLE} to the same long secret on master and workers.")
@@ -96,7 +107,8 @@ class LoadSession:
                 self._seeded.add(data)
         refused = [visit for visit in named.visits if visit in self._site.not_offered]
         if len(refused) == len(named.visits):
-            raise TargetError(f"{self.deployment.target.name} does not offer {scenario}.")
+            why = "its graph streams no token" if scenario == "first-token" else "it is refused"
+            raise NotOffered(f"Can't measure {scenario} on {self.deployment.target.name}: {why}.")
         if refused:
             self._tell(f"Left out, as the server refuses it: {', '.join(refused)}")
 
@@ -123,8 +135,28 @@ class LoadSession:
         )
         samples = Path("samples", f"{scenario}-{self._site.tag[-8:]}-{block.lane}.csv")
         watch = BlockWatch(block, self.deployment.server)
-        outcome = self._work(block, self._folder / samples, watch)
+        try:
+            outcome = self._work(block, self._folder / samples, watch)
+        except KeyboardInterrupt:
+            if watch.second <= 0:
+                raise
+            watch.ended_early = "it was interrupted"
+            outcome = {"lost": 0, "strains": []}
+            raise Interrupted(self._load(block, purpose, samples, watch, outcome)) from None
+        return self._load(block, purpose, samples, watch, outcome)
 
+    def one_by_one(self, scenario: str, count: int) -> None:
+        """Make `count` visits, each after the last has ended. The first failure is raised.
+
+        After `prepare`, nothing else is sent, so a tap can count what a visit costs.
+        """
+        self.prepare(scenario)
+        self._order("one_by_one", scenario=scenario, lane=self._new_lane(), count=count)
+
+    def _load(
+        self, block: Block, purpose: Purpose, samples: Path, watch: BlockWatch, outcome: Json
+    ) -> Load:
+        scenario, seconds = block.scenario, block.seconds
         metric = scenario_named(scenario).metric
         budgets = [b for b in self.deployment.target.budgets if b.scenario == scenario]
         strains = [Strain(**strain) for strain in outcome["strains"]]
@@ -145,14 +177,6 @@ class LoadSession:
             server_memory=watch.memory,
         )
 
-    def one_by_one(self, scenario: str, count: int) -> None:
-        """Make `count` visits, each after the last has ended. The first failure is raised.
-
-        After `prepare`, nothing else is sent, so a tap can count what a visit costs.
-        """
-        self.prepare(scenario)
-        self._order("one_by_one", scenario=scenario, lane=self._new_lane(), count=count)
-
     def _work(self, block: Block, samples: Path, watch: BlockWatch) -> Json:
         offered = f"{block.rate:g}/s" if block.rate else f"{block.clients} clients"
         title = f"{self.deployment.target.name}: {block.scenario}, {offered}, {block.seconds:g} s"
@@ -168,6 +192,7 @@ class LoadSession:
             try:
                 return self._order("block", see, block=block.model_dump(), samples=str(samples))
             except GeneratorLost:
+                self._processes.close()  # its workers would go on
                 if watch.second <= 0:
                     raise
                 return {"lost": 1, "strains": []}
@@ -235,7 +260,7 @@ class LoadSession:
         return str(self._lanes)
 
     def _brief(self, text: str) -> str:
-        """A server's words on one line. Secrets go first, so that the cut can't leave half of one."""
+        """A server's words on one line. Secrets go first, or the cut could leave half of one."""
         line = " ".join(self.deployment.redact(text).split())
         return "".join(filter(str.isprintable, line))[:_EXAMPLE_LENGTH]
 

@@ -93,6 +93,9 @@ class Shift:
         measured = (due or perf_counter()) >= self._zero
         try:
             succeeded = self._visitor.visit(number, due)
+        except OSError:  # out of sockets
+            self._strain.skipped += 1
+            return False
         except Exception as error:  # our own fault, which must not pass for a shorter run
             self._crash, self._stopping = repr(error), True
             return False
@@ -105,6 +108,9 @@ class Shift:
         self, metric: str, start: float, seconds: float, lag: float | None, failure: Failure | None
     ) -> None:
         second = start - self._zero
+        # A client that hangs from warm-up onwards would otherwise leave no trace.
+        if failure and self._block.clients and second + seconds >= 0:
+            second = max(second, 0)
         if second < 0:
             return
         self._rows.append((metric, second, max(seconds, 0) * 1000, failure.kind if failure else ""))

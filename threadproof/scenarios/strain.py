@@ -77,9 +77,7 @@ class Strain(BaseModel):
                 if (budget.metric or metric) == name
                 for limit in budget.limits.items()
             ]
-            yield from self._lateness(
-                name, limits, is_main=name == metric or name.startswith(metric)
-            )
+            yield from self._lateness(name, limits, is_main=name == metric)
 
     def _lateness(
         self, metric: str, limits: Sequence[tuple[int, float]], *, is_main: bool

@@ -62,8 +62,10 @@ class Visit:
         self._lag, self._begun = perf_counter() - free, True
         return due
 
-    def record(self, metric: str, seconds: float) -> None:
-        self.visitor.sink(metric, self._start, seconds, self._lag, None)
+    def record(self, **samples: float) -> None:
+        """The first call after `begin` holds the latencies that count from it."""
+        for metric, seconds in samples.items():
+            self.visitor.sink(metric, self._start, seconds, self._lag, None)
         self._lag = None
 
     @contextmanager
@@ -81,7 +83,7 @@ def create(visit: Visit) -> None:
     user, thread = visit.visitor.new_thread()
     with visit.failing("create"):
         began = visit.begin()
-        visit.record("create", user.create(thread) - began)
+        visit.record(create=user.create(thread) - began)
 
 
 def first_token(visit: Visit) -> None:
@@ -93,7 +95,7 @@ def guest(visit: Visit) -> None:
     with visit.failing("guest_token", "create", *FIRST_TURN):
         began = visit.begin(early=visit.visitor.lead)
         user, ended = visit.visitor.api.stranger.become_guest()
-        visit.record("guest_token", ended - began)
+        visit.record(guest_token=ended - began)
     # Not counted for removal: only this guest could delete it, and the server must expire it.
     thread = visit.site.thread_id(f"{visit.visitor.lane}/guest", visit.number)
     _converse(visit, user, thread, perf_counter())
@@ -108,27 +110,26 @@ def _converse(visit: Visit, user: Caller, thread: str, began: float) -> None:
     tag = f"v{thread[:8]}t"
     with visit.failing("create", *FIRST_TURN):
         creating = user.create(thread) - began
-        visit.record("create", creating)
+        visit.record(create=creating)
 
     with visit.failing(*FIRST_TURN):
         began = visit.begin()
         turn = user.turn(thread, f"{tag}0")
-    visit.record("first_token", turn.token_times[0] - began)
-    visit.record("create_plus_first_token", creating + turn.token_times[0] - began)
-    if turn.first_text is not None:
-        visit.record("first_text", turn.first_text - began)
+    waited = turn.token_times[0] - began
+    visible = {} if turn.first_text is None else {"first_text": turn.first_text - began}
+    visit.record(first_token=waited, create_plus_first_token=creating + waited, **visible)
     for earlier, later in pairwise(turn.token_times):
-        visit.record("inter_token", later - earlier)
+        visit.record(inter_token=later - earlier)
 
     if "history" not in visit.site.not_offered:
         with visit.failing("end_to_history"):
-            visit.record("end_to_history", user.await_history(thread, f"{tag}0") - turn.ended)
+            visit.record(end_to_history=user.await_history(thread, f"{tag}0") - turn.ended)
 
     for number in range(1, visit.site.workload.turns):
         with visit.failing("later_first_token"):
             began = perf_counter()
             turn = user.turn(thread, f"{tag}{number}")
-            visit.record("later_first_token", turn.token_times[0] - began)
+            visit.record(later_first_token=turn.token_times[0] - began)
 
 
 def _search(metric: str, ask: Callable[[Visit, Caller], float]) -> Callable[[Visit], None]:
@@ -137,8 +138,7 @@ def _search(metric: str, ask: Callable[[Visit, Caller], float]) -> Callable[[Vis
         with visit.failing(*metrics):
             began = visit.begin()
             ended = ask(visit, visit.visitor.api.users[0])
-        for name in metrics:
-            visit.record(name, ended - began)
+        visit.record(**dict.fromkeys(metrics, ended - began))
 
     return search
 
@@ -186,7 +186,7 @@ def history(visit: Visit) -> None:
         tag = dataset.last_turn_tag(visit.site, number)
         current, ended = user.history(thread, tag, _HISTORY_LIMIT)
         require(current, "the last answer in the newest state", "a history without it")
-        visit.record("history", ended - began)
+        visit.record(history=ended - began)
 
 
 VISITS: dict[str, Callable[[Visit], None]] = {
