@@ -73,7 +73,6 @@ def load(
     from threadproof.harness.deployment import deploy
     from threadproof.harness.target import targets_for
     from threadproof.reports.recording import recording
-    from threadproof.reports.verdict import Finding, decide, from_findings
     from threadproof.scenarios.agenda import Item, agenda
     from threadproof.scenarios.capacity import find_capacity
     from threadproof.scenarios.plan import Workload
@@ -140,9 +139,7 @@ def load(
             # What was measured is still reported. Its failures may be why the rest could not run.
             if not run.results.loads:
                 raise
-            so_far = decide(run.results)
-            findings: list[Finding] = [(so_far.status, so_far.reason), ("error", str(error))]
-            run.results.verdict = from_findings(findings, so_far.notes)
+            run.results.unfinished.append(str(error))
         raise typer.Exit(run.finish())
 
 

@@ -11,6 +11,7 @@ from threadproof.reports.statistics import samples_needed
 from threadproof.scenarios.plan import SCENARIOS, scenario_named
 
 _USUAL = ("create", "first-token")
+_REAL_MODEL_RATE = 1  # its turns cost money, and its provider limits their rate
 
 
 class Item(NamedTuple):
@@ -38,7 +39,10 @@ def agenda(
         _check(budget, target.name)
     items = []
     for name in dict.fromkeys(scenarios or [b.scenario for b in target.budgets] or _USUAL):
-        usual_rate = scenario_named(name).rate
+        scenario = scenario_named(name)
+        usual_rate = (
+            _REAL_MODEL_RATE if scenario.converses and not target.scripted else scenario.rate
+        )
         if name == "guests" and "guests" not in target.profiles:
             raise InputError(f"The guests scenario needs the guests profile in {target.name}.")
         budgets = [budget for budget in target.budgets if budget.scenario == name]

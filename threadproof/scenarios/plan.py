@@ -31,6 +31,10 @@ class Scenario(NamedTuple):
     rate: float = 50  # when none is asked for
 
     @property
+    def converses(self) -> bool:
+        return "first_token" in self.metrics
+
+    @property
     def metrics(self) -> list[str]:
         given = (_METRICS.get(visit, [visit.replace("-", "_")]) for visit in self.visits)
         return list(dict.fromkeys([self.metric, *(name for names in given for name in names)]))
@@ -106,7 +110,7 @@ class Block(BaseModel):
     @property
     def lead(self) -> float:
         """How long before its first turn a conversation's thread is created."""
-        converses = {"first-token", "guests"} & set(SCENARIOS[self.scenario].visits)
+        converses = SCENARIOS[self.scenario].converses
         return min(max(self.warmup, 0.1), 1) if self.rate and converses else 0
 
     def arrivals(self) -> Iterator[tuple[int, float]]:

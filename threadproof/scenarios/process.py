@@ -38,6 +38,8 @@ class Generator:
     def order(self, name: str, on_progress: Callable[[Json], None], **arguments: Any) -> Json:
         """Carry an order out. If this is interrupted, the generator is stopped first."""
         self.answer()
+        if not self.running:
+            raise self._lost()
         try:
             self._busy = True
             self._send({"order": name, **arguments})
@@ -59,7 +61,7 @@ class Generator:
             line = self._process.stdout.readline()
             if not line.endswith(b"\n"):
                 self._busy = False
-                raise GeneratorLost(f"The load generator ended with code {self._process.wait()}.")
+                raise self._lost()
             message = json.loads(line)
             self._busy = not message.keys() & {"finished", "error"}
             if "error" in message:
@@ -68,6 +70,9 @@ class Generator:
                 return dict(message["finished"])
             on_progress(message)
         return {}
+
+    def _lost(self) -> GeneratorLost:
+        return GeneratorLost(f"The load generator ended with code {self._process.wait()}.")
 
     def _send(self, message: Json) -> None:
         assert self._process.stdin

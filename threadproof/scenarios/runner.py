@@ -156,10 +156,11 @@ class LoadSession:
     def _load(
         self, block: Block, purpose: Purpose, samples: Path, watch: BlockWatch, outcome: Json
     ) -> Load:
-        scenario, seconds = block.scenario, block.seconds
+        scenario = block.scenario
         metric = scenario_named(scenario).metric
         budgets = [b for b in self.deployment.target.budgets if b.scenario == scenario]
         strains = [Strain(**strain) for strain in outcome["strains"]]
+        whole = strains and not watch.ended_early
         doubts = [watch.ended_early] if watch.ended_early else []
         if outcome["lost"]:
             doubts.append(f"{outcome['lost']} of the load generator's processes went missing")
@@ -169,7 +170,7 @@ class LoadSession:
             metric=metric,
             target=self.deployment.target.name,
             purpose=purpose,
-            seconds=seconds if strains and not watch.ended_early else min(seconds, watch.second),
+            seconds=block.seconds if whole else min(block.seconds, max(watch.second, 0)),
             samples=[samples.as_posix()],
             doubts=doubts,
             error_examples={kind: self._brief(text) for kind, text in watch.examples.items()},
@@ -193,7 +194,7 @@ class LoadSession:
                 return self._order("block", see, block=block.model_dump(), samples=str(samples))
             except GeneratorLost:
                 self._processes.close()  # its workers would go on
-                if watch.second <= 0:
+                if not samples.exists():
                     raise
                 return {"lost": 1, "strains": []}
 

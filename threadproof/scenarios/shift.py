@@ -70,7 +70,7 @@ class Shift:
     def _keep_arriving(self) -> None:
         for number, second in self._block.arrivals():
             due = self._zero + second
-            while (wait := due - self._block.lead - _AHEAD - perf_counter()) > 0:
+            while (wait := due - self._visitor.lead - _AHEAD - perf_counter()) > 0:
                 gevent.sleep(min(wait, _TICK))
                 if self._stopping:
                     return
