@@ -87,7 +87,9 @@ def _whole_characters(value: Any) -> str:
 
 def _without_refusals(value: Any) -> Any:
     """orjson refuses huge integers, lone surrogates, and keys such as tuples. A graph may not."""
-    if isinstance(value, str | int):
+    if isinstance(value, str):
+        return _whole_characters(value)  # Python's SDK could not read the rest
+    if isinstance(value, int):
         return stored(exact(value))
     if isinstance(value, Mapping):
         return {_whole_characters(key): _without_refusals(item) for key, item in value.items()}
