@@ -26,7 +26,7 @@ def exact_text(characters: int) -> String:
     return (
         String(characters)
         .with_variant(_Utf8Bytes(4 * characters), "mysql")
-        .with_variant(in_code_point_order, "postgresql", "opengauss")
+        .with_variant(in_code_point_order, "postgresql")  # openGauss's dialect has this name too
     )
 
 
