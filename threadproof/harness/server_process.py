@@ -36,7 +36,7 @@ class Server:
         self._redact = redact
         port = str(free_port())
         self._variables = {**variables, "PORT": port}
-        self._env = dict(env or {})
+        self.env = dict(env or {})  # beyond the target's own
         self.url = target.url.replace("${PORT}", port)
         self.data = Path(variables["DATA"])
         self.log = logs / f"server-{port}.log"
@@ -66,7 +66,7 @@ class Server:
         """Start again on the same port and data. `env` replaces the last further variables."""
         self.terminate()
         if env is not None:
-            self._env = dict(env)
+            self.env = dict(env)
         self._process = self._launch()
 
     @contextmanager
@@ -76,7 +76,7 @@ class Server:
             raise InputError(f"a second {self._target.name} needs start.replicas and ${{PORT}}")
         with Cleanup() as cleanup:
             yield Server(
-                cleanup, self._target, self._variables, self.log.parent, self._redact, self._env
+                cleanup, self._target, self._variables, self.log.parent, self._redact, self.env
             )
 
     def _launch(self) -> Process:
@@ -92,7 +92,7 @@ class Server:
                 self._cleanup,
                 command,
                 log=self.log,
-                env={**os.environ, "PYTHONUNBUFFERED": "1", **env, **self._env},
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **env, **self.env},
                 cwd=self._target.folder / fill(self._start.cwd, values),
                 last_signal=signal.SIGTERM,  # lets a wrapper such as `docker run` clean up
             )

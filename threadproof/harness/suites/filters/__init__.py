@@ -1,0 +1,1 @@
+"""Servers with exact, pushed-down filters and hidden system threads."""

@@ -1,0 +1,1 @@
+"""Servers with accounts, and with guests who live in memory only."""

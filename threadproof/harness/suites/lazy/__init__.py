@@ -1,0 +1,1 @@
+"""Servers that keep the creation of a thread off the checkpoint store."""

@@ -1,0 +1,1 @@
+"""Servers whose process and databases the harness may disturb."""
