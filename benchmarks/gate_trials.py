@@ -3,7 +3,7 @@
     python -m benchmarks.gate_trials [TRIALS]
 
 Ten trials compare a server with itself, and ten with one that takes 25% longer to create a thread.
-The gate's settings are the defaults, but for shorter blocks.
+The gate's settings are the defaults, but for shorter blocks at a fixed rate.
 """
 
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.reports.delayed_server import write_target
 
 DELAY = 0.02
-OPTIONS = "--scenario create --seconds 0.25 --warmup 0.05 --no-checks --no-round-trips"
+OPTIONS = "--scenario create --rate 100 --seconds 0.25 --warmup 0.05 --no-checks --no-round-trips"
 OUTCOMES = {0: "pass", 1: "regression", 3: "inconclusive"}
 
 

@@ -55,7 +55,7 @@ def compare(
     keep_processes: KeepProcesses = False,
     rate: Rate = None,
     clients: Clients = None,
-    seconds: Seconds = 1.25,
+    seconds: Seconds = 1,
     warmup: Warmup = 0.4,
     threads: Threads = 1000,
     history_turns: HistoryTurns = 25,

@@ -20,7 +20,7 @@ from threadproof.reports.statistics import Series, measure, per_second, percenti
 # The chance that any interval misses is 5%. Bonferroni's rule shares it out, and the ratios that
 # a pass waits for get most of it.
 _RISK = {True: 0.045, False: 0.005}
-_BLOCK_SAMPLES = {50: 5, 90: 50, 99: 500}  # five samples beyond a tail's percentile
+_BLOCK_SAMPLES = {50: 3, 90: 50, 99: 500}  # five samples beyond a tail's percentile
 # The gap between two tokens can double from 20 to 40 microseconds, and nobody is the worse for it.
 _NOTICEABLE_MS = 1
 

@@ -1,5 +1,6 @@
 """Compares a candidate with its base: clauses, database round trips, then timed pairs of blocks."""
 
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,15 +20,16 @@ from threadproof.harness.target import Target
 from threadproof.reports import gate
 from threadproof.reports.recording import Recording
 from threadproof.reports.results import Comparison, RoundTrips, Run
-from threadproof.reports.statistics import series_of
+from threadproof.reports.statistics import per_second, series_of
 from threadproof.scenarios.agenda import agenda
-from threadproof.scenarios.plan import Workload
+from threadproof.scenarios.plan import SCENARIOS, Workload
 from threadproof.scenarios.runner import LoadSession
 
 _COUNTED_OPERATIONS = 15  # of each kind
 _BASE_ATTEMPTS = 3
-# Blocks are short, so these get more than their usual rate, for a steadier median.
-_RATES = {"create": 100, "first-token": 20}
+_PILOT_CLIENTS = 8
+_UTILISATION = 0.4  # of what the base can do. Nearer to its limit, queues magnify every hiccup.
+_FEWEST_ARRIVALS = 4  # in a block
 
 
 class Design(BaseModel, frozen=True):
@@ -111,7 +113,7 @@ def _round_trips(base: Target, candidate: Target) -> Iterator[RoundTrips]:
             old.count_once()
             new.count_once()
     for key, counts in new.counts.items():
-        if key in old.counts:
+        if key in old.counts and any([*counts, *old.counts[key]]):
             yield gate.judge_round_trips(*key, old.counts[key], counts)
 
 
@@ -147,6 +149,12 @@ def _pairs(sessions: Sequence[LoadSession], design: Design, run: Recording) -> I
     for session in sessions:
         for scenario in design.scenarios:
             session.prepare(scenario)
+    rates = {
+        scenario: None
+        if design.clients
+        else design.rate or _pilot(sessions[0], scenario, design, run)
+        for scenario in design.scenarios
+    }
     # Each side goes first equally often, so that an effect of the order cancels out.
     orders = [(0, 1) if number % 2 else (1, 0) for number in range(design.pairs)]
     Random(design.seed).shuffle(orders)
@@ -155,9 +163,22 @@ def _pairs(sessions: Sequence[LoadSession], design: Design, run: Recording) -> I
         if design.fresh_processes:
             with ThreadPoolExecutor() as threads:
                 list(threads.map(_restart, [session.deployment for session in sessions]))
-        for scenario in design.scenarios:
-            blocks = {side: _block(sessions[side], scenario, design, run) for side in order}
+        for scenario, rate in rates.items():
+            blocks = {side: _block(sessions[side], scenario, rate, design, run) for side in order}
             yield blocks[0], blocks[1]
+
+
+def _pilot(base: LoadSession, scenario: str, design: Design, run: Recording) -> float:
+    """Twice the usual rate, as blocks are short; or less, if that would strain the base."""
+    load = base.run(scenario, clients=_PILOT_CLIENTS, seconds=1, warmup=0.5, purpose="block")
+    samples = series_of(load, run.folder).get(load.main_metric)
+    for name in load.samples:
+        (run.folder / name).unlink()
+    named = SCENARIOS[scenario]
+    # In a mix, only some of the arrivals give a sample of the main metric.
+    share = named.visits.count("first-token") / len(named.visits) or 1
+    bearable = _UTILISATION * per_second(samples, load.seconds) / share if samples else 0
+    return math.ceil(max(min(2 * named.rate, bearable), _FEWEST_ARRIVALS / design.seconds / share))
 
 
 def _restart(deployment: Deployment) -> None:
@@ -166,10 +187,12 @@ def _restart(deployment: Deployment) -> None:
         deployment.sign_in(register=True)
 
 
-def _block(session: LoadSession, scenario: str, design: Design, run: Recording) -> gate.Block:
+def _block(
+    session: LoadSession, scenario: str, rate: float | None, design: Design, run: Recording
+) -> gate.Block:
     load = session.run(
         scenario,
-        rate=design.rate or _RATES.get(scenario),
+        rate=rate,
         clients=design.clients,
         seconds=design.seconds,
         warmup=design.warmup,
