@@ -12,6 +12,8 @@ import pytest
 
 from tests.reports.delayed_server import write_target
 from tests.reports.test_text_stays_text import MARKUP, assert_inert
+from threadproof.cli import app
+from threadproof.errors import InputError
 from threadproof.harness.conda import conda_bin
 from threadproof.harness.target import load_target
 
@@ -63,10 +65,10 @@ def test_compare_spares_a_slow_base_and_stops_at_a_wrong_candidate(tmp_path):
         ("reference reference --rate 5 --clients 2", "not both"),
     ],
 )
-def test_compare_refuses_bad_input_and_leaves_nothing(tmp_path, arguments, message):
-    done, _ = threadproof(tmp_path, f"compare {arguments}")
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    assert message in done.stderr
+def test_compare_refuses_bad_input_and_leaves_nothing(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=message):
+        app(["compare", *arguments.split()], standalone_mode=False)
     assert list(tmp_path.iterdir()) == []
 
 

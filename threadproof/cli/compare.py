@@ -66,15 +66,16 @@ def compare(
     seed: Seed = None,
 ) -> None:
     """Measure two servers in turn, and fail if the candidate is worse than the base."""
-    from threadproof.reports.recording import recording
-    from threadproof.scenarios import comparison
-    from threadproof.scenarios.plan import Workload
-
     if rate and clients:
         raise InputError("Give --rate (open loop) or --clients (closed loop), not both.")
     bases, candidates = _targets(base, db), _targets(candidate, db)
     if len(bases) != len(candidates):
         raise InputError("Both sides must name the same number of storages.")
+
+    from threadproof.reports.recording import recording
+    from threadproof.scenarios import comparison
+    from threadproof.scenarios.plan import Workload
+
     design = comparison.Design(
         scenarios=list(dict.fromkeys(scenario or ["create", "first-token"])),
         rate=rate,
