@@ -60,6 +60,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
         (URL + "run_input = { text = 'hi' }", "must hold ${MESSAGE}"),
         (URL + STARTED, "${PORT} must be in both"),
         (STARTED + "database = 'oracle'", "'oracle' is not a storage"),
+        (URL + "name =\u00a0'a'", "no-break spaces"),
         (URL + "url = 1", "not valid TOML"),
         pytest.param(URL + "a = " + "[" * 5000, "not valid TOML", id="deep"),
         pytest.param("#" * 2_000_000, "at most 1 MB", id="huge"),

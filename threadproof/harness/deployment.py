@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,7 +48,8 @@ class Deployment:
             sign_in(self.url, user, login, label=f"user {number}", register=register)
             for number, user in enumerate(self.target.users or [User()], start=1)
         ]
-        self.admin = admin and sign_in(self.url, admin, login, label="admin", register=False)
+        if admin:
+            self.admin = sign_in(self.url, admin, login, label="admin", register=False)
         for account in filter(None, [*self.users, self.admin]):
             self.keep_secret(account.password or "")
             for name, value in account.headers.items():
@@ -132,7 +133,7 @@ def _make_stores(
     storage = Storage.parse(start.database)
     told_of = {name.partition("_")[0] for name in start.variables}
     apart = {"DATABASE", "CHECKPOINT"} <= told_of
-    places: list[Address | Path]
+    places: Sequence[Address | Path]
     if storage.business is None or storage.checkpoints is None:
         places = [data / "business.sqlite", data / "checkpoints.sqlite"][: 1 + apart]
         deployment.databases.append("SQLite")
@@ -151,11 +152,8 @@ def _make_stores(
     for prefix, place in (("DATABASE", places[0]), ("CHECKPOINT", places[-1])):
         tap, route = None, place
         # Each store has its own tap, even where both are in one database.
-        if (
-            isinstance(place, Address)
-            and prefix in told_of
-            and (delay or (taps and place.relayable))
-        ):
+        tapped = prefix in told_of and (taps or delay > 0)
+        if tapped and isinstance(place, Address) and (place.relayable or delay):
             tap = cleanup.enter_context(Tap(place.host, place.port, delay=delay))
             route = replace(place, host=LOOPBACK, port=tap.port)
         variables |= {f"{prefix}_{part}": value for part, value in _parts_of(route).items()}

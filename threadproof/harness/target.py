@@ -114,7 +114,9 @@ def load_target(path: Path | str) -> Target:
     except UnicodeDecodeError:
         raise InputError(f"{path}: save this file as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        pasted = any(mark.encode() in content for mark in "\u00a0\u201c\u201d")
+        hint = "; it holds curly quotes or no-break spaces, so retype those" if pasted else ""
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -167,9 +167,9 @@ class Route(Section):
 
 
 class Target(Section):
-    name: str = "target"
+    name: str = Field(default="target", min_length=1)
     url: str  # no trailing slash; holds ${PORT} where the harness picks the port
-    assistant: str = "agent"
+    assistant: str = Field(default="agent", min_length=1)
     probe_graph: bool = False
     scripted_model: bool = False  # an ordinary graph whose model is the scripted endpoint
     profiles: list[Profile] = Field(default=["core"], min_length=1)
@@ -245,7 +245,7 @@ class Target(Section):
 
 def _flattened(table: dict[str, Any]) -> dict[str, Any]:
     """TOML reads an unquoted `a.b = "why"` as nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{rest}": why for rest, why in _flattened(value).items()}
