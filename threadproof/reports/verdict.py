@@ -1,5 +1,6 @@
 """The one place where results become a verdict, a reason and an exit code."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -162,7 +163,9 @@ def _against_base(ratio: Ratio) -> str:
 def _undecided(ratio: Ratio, margin: str) -> str:
     if ratio.low is None:
         pairs = counted(len(ratio.pairs), "usable pair")
-        return f"{wording.ratio_name(ratio)} has {pairs}: run more pairs, or longer blocks."
+        needed = math.ceil(math.log2(2 / (1 - ratio.confidence)))
+        advice = "run more pairs" if ratio.pairs else "its blocks had too few samples"
+        return f"{wording.ratio_name(ratio)} has {pairs} and needs {needed}: {advice}."
     return f"Too noisy to tell: {_against_base(ratio)}, which spans the {margin}. Run more pairs."
 
 
@@ -171,9 +174,11 @@ def _doubts(results: Results) -> Iterator[str]:
     for load in results.loads:
         if load.purpose in ("load", "soak"):
             subject = f"The {load.scenario} load{_on(results, load.target)}"
+            has_samples = (load.target, load.scenario) in measured
+            problem = "can't be trusted" if has_samples else "gave no samples"
             for doubt in load.doubts:
-                yield f"{subject} can't be trusted: {doubt[:1].lower()}{doubt[1:].rstrip('.')}."
-            if (load.target, load.scenario) not in measured:
+                yield f"{subject} {problem}: {doubt[:1].lower()}{doubt[1:].rstrip('.')}."
+            if not (has_samples or load.doubts):
                 yield f"{subject} gave no samples."
 
 

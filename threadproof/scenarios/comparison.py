@@ -135,10 +135,15 @@ def _time(
         for pair in _pairs(sessions, design, run):
             by_scenario[pair[0].load.scenario].append(pair)
             if any(map(_mostly_failed, pair)):
-                break  # the verdict is known, and each further block could wait out its timeouts
+                # The verdict is known, and each further block could wait out its timeouts.
+                run.results.notices.append("The timing ended early, as most of a block failed.")
+                break
+        else:
+            statistics = [
+                s for pairs in by_scenario.values() for s in gate.paired_statistics(pairs)
+            ]
+            comparison.ratios = gate.judge_ratios(statistics, design.margin)
 
-    statistics = [s for pairs in by_scenario.values() for s in gate.paired_statistics(pairs)]
-    comparison.ratios = gate.judge_ratios(statistics, design.margin)
     for pairs in by_scenario.values():
         comparison.doubts += gate.generator_doubts(pairs)
         for blocks in zip(*pairs, strict=True):
@@ -175,10 +180,12 @@ def _pilot(base: LoadSession, scenario: str, design: Design, run: Recording) -> 
     for name in load.samples:
         (run.folder / name).unlink()
     named = SCENARIOS[scenario]
+    [usual] = agenda(base.deployment.target.model_copy(update={"budgets": []}), [scenario])
+    wanted = 2 * (usual.rate or named.rate)
     # In a mix, only some of the arrivals give a sample of the main metric.
     share = named.visits.count("first-token") / len(named.visits) or 1
     bearable = _UTILISATION * per_second(samples, load.seconds) / share if samples else 0
-    return math.ceil(max(min(2 * named.rate, bearable), _FEWEST_ARRIVALS / design.seconds / share))
+    return math.ceil(max(min(wanted, bearable), _FEWEST_ARRIVALS / design.seconds / share))
 
 
 def _restart(deployment: Deployment) -> None:
