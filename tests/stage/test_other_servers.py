@@ -14,10 +14,11 @@ from threadproof.harness.script import Script
 from threadproof.harness.target import load_target, reference_target
 
 OPENAI_GRAPH = """
+import os
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 
-model = ChatOpenAI(model="any", base_url="{url}", api_key="unused")
+model = ChatOpenAI(model="any", base_url=os.environ["MODEL"], api_key="unused")
 
 async def reply(state):
     return dict(messages=[await model.ainvoke(state["messages"])])
@@ -60,8 +61,10 @@ def test_init_finds_a_prefix_and_the_need_for_credentials(stub_server):
         discover(stub_server(lambda asked: asked.answer(200, "<html>")), [], None, register=False)
 
 
-def findings_on(graph):
-    with deploy(reference_target("sqlite", "--graph", f"{graph}:graph")) as deployment:
+def findings_on(graph, **env):
+    target = reference_target("sqlite", "--graph", f"{graph}:graph")
+    target.start.env.update(env)
+    with deploy(target) as deployment:
         return discover(deployment.url, [], None, register=True).keys
 
 
@@ -96,7 +99,7 @@ def test_the_openai_client_gets_what_the_script_says(model_url):
             list(ask(Script(fail_after=1), stream=True))
 
 
-def test_an_ordinary_graph_on_the_scripted_model_is_recognised(model_url, tmp_path):
-    (tmp_path / "agent.py").write_text(OPENAI_GRAPH.format(url=model_url))
-    keys = findings_on(tmp_path / "agent.py")
+def test_an_ordinary_graph_on_the_scripted_model_is_recognised(tmp_path):
+    (tmp_path / "agent.py").write_text(OPENAI_GRAPH)
+    keys = findings_on(tmp_path / "agent.py", MODEL="${MODEL_URL}")
     assert (keys["scripted_model"], keys["probe_graph"]) == (True, False)

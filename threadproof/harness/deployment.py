@@ -144,6 +144,7 @@ def _make_stores(
         servers = start_servers(cleanup, *wanted)
         places = [server.scratch_database(cleanup) for server in servers]
         deployment.databases += [server.description for server in servers]
+        print(f"Using {' and '.join(deployment.databases)}", file=sys.stderr)
         deployment.keep_secret(*(server.address.password for server in servers))
 
     variables: dict[str, str] = {}

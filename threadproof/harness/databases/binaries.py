@@ -97,6 +97,7 @@ def _mysql(programs: Path, folder: Path, address: Address) -> tuple[list[str], l
         str(programs / "mysqld"),
         "--no-defaults",
         f"--basedir={programs.parent}",
+        f"--lc-messages-dir={programs.parent / 'share/mysql'}",
         f"--datadir={folder / 'data'}",
     ]
     serve = [
