@@ -119,13 +119,20 @@ class Connection(asyncio.Protocol):
             case "silent":
                 pass
             case "endless":
-                self.write(b"HTTP/1.1 200 X\r\n\r\n" + b" " * 65 * 2**20)
+                self.write(b"HTTP/1.1 200 X\r\n\r\n")
+                self.flood()
             case _ if options["create_delay"] or options["serial"]:
                 free_at = max(free_at, self.arrived) + options["serial"]
                 wait = options["create_delay"] + free_at - self.arrived
                 asyncio.get_running_loop().call_later(wait, self.answer, body)
             case _:
                 self.answer(body)
+
+    def flood(self):
+        if not self.transport.is_closing():
+            if self.transport.get_write_buffer_size() < 2**20:
+                self.write(b" " * 2**20)
+            asyncio.get_running_loop().call_later(0.001, self.flood)
 
     def guest(self, *_):
         self.answer({"token": "a-guest"})

@@ -153,3 +153,12 @@ def self_signed(folder):
     )
     (folder / "stub.pem").write_bytes(private + certificate.public_bytes(pem))
     return folder / "stub.pem"
+
+
+def test_many_endless_answers_take_bounded_memory(server, tmp_path):
+    tell(server, fault="endless")
+    with LoadSession(server, tmp_path, quiet=True) as session:
+        load = session.run("create", rate=400, seconds=0.1, warmup=0)
+
+    assert "too-large" in load.error_examples
+    assert "gave up" in " ".join(load.doubts)

@@ -106,4 +106,4 @@ def test_lag_is_doubted_only_where_it_moves_a_figure():
     assert "p99" in doubts(2, hiccups, [Budget(scenario="create", p99_ms=10)])[0]
     assert not doubts(2, hiccups, [Budget(scenario="create", p99_ms=50)])
     assert "of a core" in doubts(2, [0.1], cpu_seconds=9.5)[0]
-    assert "not sent" in doubts(2, [0.1], skipped=3)[0]
+    assert "gave up 3" in doubts(2, [0.1], skipped=3)[0]

@@ -9,7 +9,7 @@ import gevent
 from gevent.pool import Group
 
 from threadproof.errors import TargetError
-from threadproof.scenarios.api import Api, Caller
+from threadproof.scenarios.api import Api, Caller, require
 from threadproof.scenarios.http import Failure
 from threadproof.scenarios.plan import CONVERSATIONS, MARK, Data, Site
 
@@ -166,8 +166,9 @@ class Dataset:
                 found = user.search({MARK: self._site.tag}, limit=100)[0]
             except Failure:
                 return
-            if set(found) <= set(previous):
+            if not found:
                 return
+            require(set(found) - set(previous), "deleted threads to be gone", "them in a search")
             _in_parallel(lambda thread: _delete(user, quote(thread, safe="")), found)
             previous = found
 

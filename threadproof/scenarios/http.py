@@ -19,8 +19,11 @@ import httptools
 from gevent import monkey
 
 MAX_REPLY_BYTES = 64 * 2**20
+_LARGE_BYTES = 2**18
+_MAX_HELD_BYTES = 256 * 2**20  # by all large answers together
+_READ_BYTES = 65536
 _IDLE_SECONDS = 1.5  # below servers' keep-alive limits, so that a request never races a close
-_OUR_LIMITS = (errno.EMFILE, errno.ENFILE)  # no fault of the server's
+_OUR_LIMITS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # no fault of the server's
 _poll = monkey.get_original("select", "poll")
 
 Listener = Callable[[bytes, float], None]
@@ -38,7 +41,7 @@ class Reply:
     """One answer. The `on_` methods are httptools' callbacks."""
 
     def __init__(self) -> None:
-        self.status = 0
+        self.status = self.size = 0
         self.chunks: list[bytes] = []
         self.ended = 0.0  # when its last byte came
         self.complete = False
@@ -81,6 +84,7 @@ class Client:
         self._prefix = quote(parts.path.rstrip("/"), safe="/%:@")
         self._host_line = b"Host: %b\r\n" % parts.netloc.rpartition("@")[2].encode("idna")
         self._idle: deque[tuple[socket.socket, float]] = deque()
+        self._large: set[Reply] = set()
 
     def request(
         self,
@@ -104,7 +108,7 @@ class Client:
             with gevent.Timeout(timeout, TimeoutError):
                 connection = self._take() or self._connect()
                 connection.sendall(message)
-                _read(connection, reply, listener)
+                self._read(connection, reply, listener)
             if reply.reusable:
                 self._idle.append((connection, reply.ended))
                 connection = None
@@ -117,6 +121,7 @@ class Client:
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise Failure("bad-http", f"{method} {path}: {error}") from None
         finally:
+            self._large.discard(reply)
             del reply.parser  # a cycle, which would leave large bodies to the collector
             if connection:
                 connection.close()
@@ -151,22 +156,28 @@ class Client:
             return self._tls.wrap_socket(connection, server_hostname=self._host)
         return connection
 
+    def _read(self, connection: socket.socket, reply: Reply, listener: Listener | None) -> None:
+        while not reply.complete:
+            data = connection.recv(_READ_BYTES)
+            reply.ended = perf_counter()
+            if not data:
+                if reply.framed or reply.status < 200:
+                    raise ConnectionError("the server hung up before its answer had ended")
+                return
+            reply.size += len(data)
+            if reply.size > _LARGE_BYTES:
+                self._admit_large(reply)
+            reply.parser.feed_data(data)
+            if listener and reply.chunks and reply.status < 300:
+                listener(reply.body, reply.ended)
+                reply.chunks.clear()
+            if len(data) == _READ_BYTES:
+                gevent.sleep(0)  # a flood never blocks, and would starve every other request
 
-def _read(connection: socket.socket, reply: Reply, listener: Listener | None) -> None:
-    size = 0
-    while not reply.complete:
-        data = connection.recv(65536)
-        reply.ended = perf_counter()
-        if not data:
-            if reply.framed or reply.status < 200:
-                raise ConnectionError("the server closed the connection before its answer ended")
-            return
-        size += len(data)
-        if size > MAX_REPLY_BYTES:
+    def _admit_large(self, reply: Reply) -> None:
+        if reply.size > MAX_REPLY_BYTES:
             raise Failure("too-large", f"an answer of more than {MAX_REPLY_BYTES} bytes")
-        reply.parser.feed_data(data)
-        if listener and reply.chunks and reply.status < 300:
-            listener(reply.body, reply.ended)
-            reply.chunks.clear()
-        if len(data) == 65536:
-            gevent.sleep(0.0001)  # a flood never blocks, and would starve every other request
+        self._large.add(reply)
+        sizes = [each.size for each in self._large]
+        if sum(sizes) > _MAX_HELD_BYTES and reply.size < max(sizes):  # the largest may yet end
+            raise OSError(errno.ENOMEM, "too many large answers at once")

@@ -90,7 +90,7 @@ class LoadSession:
         with self._processes:
             start = self.deployment.target.start
             # Databases that the harness made are about to be removed whole.
-            if self._made and not (start and start.takes_databases):
+            if (self._made or self._lanes) and not (start and start.takes_databases):
                 self._remove_threads()
 
     def prepare(self, scenario: str) -> None:
@@ -164,7 +164,7 @@ class LoadSession:
         doubts = [watch.ended_early] if watch.ended_early else []
         if outcome["lost"]:
             doubts.append(f"{outcome['lost']} of the load generator's processes went missing")
-        doubts += [doubt for strain in strains for doubt in strain.doubts(metric, budgets)][:1]
+        doubts += max((list(s.doubts(metric, budgets)) for s in strains), key=len, default=[])
         return Load(
             **block.model_dump(include={"scenario", "rate", "clients"}),
             metric=metric,

@@ -93,7 +93,7 @@ class Shift:
         measured = (due or perf_counter()) >= self._zero
         try:
             succeeded = self._visitor.visit(number, due)
-        except OSError:  # out of sockets
+        except OSError:  # out of sockets, or of room for answers
             self._strain.skipped += 1
             return False
         except Exception as error:  # our own fault, which must not pass for a shorter run

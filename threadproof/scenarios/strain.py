@@ -44,7 +44,7 @@ class Strain(BaseModel):
     stalled_seconds: float = 0  # in stretches when its event loop did not turn
     memory_mb: float = 0
     visits: int = 0
-    skipped: int = 0  # arrivals that found the generator at its limit of open visits
+    skipped: int = 0  # arrivals that met one of the generator's own limits
     most_open: int = 0
     lag: Histogram = Histogram()
     # By metric: latency as reported, and as it would be had every request left on time.
@@ -68,7 +68,7 @@ class Strain(BaseModel):
         if self.stalled_seconds > _STALLED * self.seconds:
             yield f"the load generator stood still for {self.stalled_seconds:.2f} s"
         if self.skipped:
-            yield f"{self.skipped} arrivals were not sent, as {self.most_open} were already open"
+            yield f"the load generator gave up {self.skipped} arrivals, with {self.most_open} open"
         for name in self.reported:
             # Lateness matters only where it moves a figure that someone will read.
             limits = [
