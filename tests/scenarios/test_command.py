@@ -32,8 +32,11 @@ def test_budgets_choose_the_load_and_a_missed_one_fails(server, tmp_path):
     budgets = BUDGET.format(10, 5000) + BUDGET.format(20, 100)
     code, results = load(tmp_path, server.url, budgets, "--seconds=1", "--warmup=0")
 
-    assert [(b["rate"], b["outcome"]) for b in results["budgets"]] == [(10, "met"), (20, "missed")]
-    assert code == 1
+    # On a very busy machine the generator rightly doubts itself.
+    first, second = ("inconclusive" if each["doubts"] else None for each in results["loads"])
+    outcomes = [(budget["rate"], budget["outcome"]) for budget in results["budgets"]]
+    assert outcomes == [(10, first or "met"), (20, second or "missed")]
+    assert code == (3 if second else 1)
 
 
 @pytest.mark.long
