@@ -2,7 +2,7 @@
 
 import { Client } from "@langchain/langgraph-sdk";
 import { useStream } from "@langchain/langgraph-sdk/react";
-import { StrictMode, createElement, useLayoutEffect, useState } from "react";
+import { StrictMode, createElement, useEffect, useLayoutEffect, useState } from "react";
 import { create } from "react-test-renderer";
 
 import { useBackgroundStream } from "../../threadproof/reference_impl/web/use-background-stream.js";
@@ -53,7 +53,9 @@ export class App {
       onError: (error) => this.errors.push(error),
       ...extra,
     };
+    let effectsHaveRun = false; // as they have before a real click is handled
     const Chat = () => {
+      useEffect(() => void (effectsHaveRun = true), []);
       const [threadId, setThreadId] = useState(firstThreadId);
       const stream = useHook({ ...options, threadId, onThreadId: setThreadId });
       const frame = { ...stream, threadId, texts: textsOf(stream) };
@@ -64,7 +66,7 @@ export class App {
     };
     const tree = createElement(StrictMode, null, createElement(Chat));
     this.unmount = create(tree, { unstable_isConcurrent: true }).unmount;
-    await until(() => this.now && !this.now.isThreadLoading);
+    await until(() => effectsHaveRun && !this.now.isThreadLoading);
     return this;
   }
 

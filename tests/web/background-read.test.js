@@ -85,7 +85,9 @@ describe("the background read", { concurrency: true }, () => {
       (how === "switchThread" ? app.stream.switchThread : app.setThreadId)(other);
       await sending;
       await until(() => app.now.threadId === other && !app.now.isThreadLoading);
+      assert.deepEqual(app.now.texts, TURN);
       await app.send(ASK);
+      assert.deepEqual(app.errors, []);
 
       assert.ok(
         !everShown(

@@ -18,7 +18,7 @@ const ASK = "hi [probe tokens=8 pace=0.02]";
 const TURN = [ASK, answer("word", 8)];
 const KEPT = [ASK, answer("word", 3)];
 const ENDLESS = "[probe tokens=5000 pace=0.02]";
-const reset = (stream) => sleep(50).then(() => stream.error(new TypeError("terminated")));
+const reset = () => sleep(50).then(() => Promise.reject(new TypeError("terminated")));
 const finishes = (app) => app.finishes.map(({ run, texts }) => [run.status, texts]);
 // Confirms only once the run is over, however slow the machine.
 const whenOver = async (send) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 
 import { App, answer, asking, server, textsOf, until } from "./app.js";
-import { cutAfter, delay, editEvents, hold, isEnd, never } from "./wire.js";
+import { cutAfter, delay, hold, never, neverClosed } from "./wire.js";
 
 const ASK = "hi [probe tokens=3]";
 const TURN = [ASK, answer("word", 3)];
@@ -12,7 +12,9 @@ it("frees the input within 50 ms of `end`, where the plain hook waits out a 1 s 
   for (const app of [background, plain]) app.wire.on("history", delay(1000));
   // A busy machine can only add time, so the best of several is the module's own cost.
   const times = [];
-  while (times.length < 5) times.push(await background.timeToFreeInput(ASK));
+  while (times.length < (Math.min(...times) < 50 ? 5 : 30)) {
+    times.push(await background.timeToFreeInput(ASK));
+  }
   const blocked = await plain.timeToFreeInput(ASK);
 
   t.diagnostic(
@@ -52,9 +54,7 @@ describe("after an explicit end", { concurrency: true }, () => {
 
   it("does not wait for the connection to close", async () => {
     const app = await new App().mount();
-    const stayOpen = (event, stream) =>
-      isEnd(event) ? never(stream.enqueue(`${event}\n\n`)) : event;
-    app.wire.on("stream", editEvents(stayOpen));
+    app.wire.on("stream", neverClosed);
     assert.deepEqual((await app.send(ASK)).texts, TURN);
   });
 

@@ -57,9 +57,18 @@ def wait_for(nginx, url):
     pytest.fail("nginx did not start")
 
 
+def shortfalls(deployment, clauses):
+    session = Session(deployment.target, deployment, 1)
+    run_clauses(session, clauses)
+    return {check.clause: check for check in session.checks if check.outcome != "pass"}
+
+
 @pytest.mark.parametrize("profile", ["core", "guests"])
 def test_the_suite_passes(gateway, profile):
-    session = Session(gateway.target, gateway, 1)
-    run_clauses(session, select([profile]))
-    assert session.checks
-    assert [check for check in session.checks if check.outcome != "pass"] == []
+    clauses = select([profile])
+    assert clauses
+    for name, check in shortfalls(gateway, clauses).items():
+        assert check.outcome in ("unsupported", "not-observable"), f"{name}: {check.message}"
+        # A refusal is an excuse only if it is the server's own, and not the gateway's.
+        direct = shortfalls(replace(gateway, url=gateway.server.url), select([profile], [name]))
+        assert name in direct, f"{name} passes only without nginx: {check.message}"

@@ -70,13 +70,21 @@ export const editMessages = (edit) => async (send) => {
   return Response.json(states);
 };
 
-/** `change(event, stream)` gives the text to send in each event's place. */
+/** `change(event)` gives the text to send in each event's place, or nothing for an EOF. */
 export const editEvents = (change) => async (send) => mapEvents(await send(), change);
 
-/** Lets some tokens through, then runs `cut(stream)`, which by default is a plain EOF. */
-export function cutAfter(tokens, cut = (stream) => stream.terminate()) {
+/** Lets some tokens through, then awaits `cut()`. By default that is a plain EOF. */
+export function cutAfter(tokens, cut = () => {}) {
   let seen = 0;
-  return editEvents((event, stream) => (isToken(event) && seen++ === tokens ? cut(stream) : event));
+  return editEvents((event) => (isToken(event) && seen++ === tokens ? cut() : event));
+}
+
+export async function neverClosed(send) {
+  const response = await send();
+  return new Response(
+    response.body.pipeThrough(new TransformStream(), { preventClose: true }),
+    response,
+  );
 }
 
 /** Without `Location` the SDK leaves a broken stream alone, so only BackgroundHistory can mend it. */
@@ -88,21 +96,17 @@ export const withoutLocation = (fault) => async (send) => {
 };
 
 function mapEvents(response, change) {
-  let unfinished = "";
-  const eachEvent = new TransformStream({
-    async transform(text, stream) {
+  async function* changedEvents() {
+    let unfinished = "";
+    for await (const text of response.body.pipeThrough(new TextDecoderStream())) {
       const events = (unfinished + text).split("\n\n");
       unfinished = events.pop();
       for (const event of events) {
-        const changed = await change(event, stream);
+        const changed = await change(event);
         if (changed === undefined) return;
-        stream.enqueue(`${changed}\n\n`);
+        yield new TextEncoder().encode(`${changed}\n\n`);
       }
-    },
-  });
-  const body = response.body
-    .pipeThrough(new TextDecoderStream())
-    .pipeThrough(eachEvent)
-    .pipeThrough(new TextEncoderStream());
-  return new Response(body, response);
+    }
+  }
+  return new Response(ReadableStream.from(changedEvents()), response);
 }
