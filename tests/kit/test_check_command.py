@@ -19,6 +19,8 @@ def start(folder, *arguments, **env):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        # A shell ignores Ctrl-C in its background jobs, and their children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
@@ -34,7 +36,7 @@ def test_the_users_pytest_settings_change_nothing(target_file, tmp_path):
     hostile = {"PYTEST_ADDOPTS": "--collect-only", "PYTEST_PLUGINS": "missing"}
 
     code, output = check(
-        tmp_path, target_file(), "--clause", "threads.copy", "--seed", "5", **hostile
+        tmp_path, target_file(), "--clause", "threads.ids", "--seed", "5", **hostile
     )
 
     assert code == 0, output

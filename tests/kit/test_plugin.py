@@ -25,11 +25,11 @@ def test_unrelated():
 
 @pytest.fixture
 def run_pytest(tmp_path):
-    (tmp_path / "pytest.ini").write_text("[pytest]\nfilterwarnings = error\n")
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -p no:asyncio\n")
     (tmp_path / "test_ours.py").write_text(OWN_CHECKS)
 
     def run(*arguments):
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:locust", *arguments]
+        command = [sys.executable, "-m", "pytest", "-q", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     return run

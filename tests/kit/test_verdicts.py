@@ -103,9 +103,7 @@ def test_clauses_are_chosen_by_id_area_or_glob():
         return {clause.id for clause in select(["core"], patterns)}
 
     assert ids("state.empty") == {"state.empty"}
-    assert (
-        ids("threads.copy") == ids("*.copy.*") == {"threads.copy.whole", "threads.copy.independent"}
-    )
+    assert ids("threads.ids") == ids("thr*.ids.*") == {"threads.ids.any", "threads.ids.shared"}
     with pytest.raises(InputError, match=r"did you mean 'state\.empty'"):
         ids("state.emty")
     with pytest.raises(InputError, match="needs the profile 'core'"):

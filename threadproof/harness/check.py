@@ -14,6 +14,7 @@ from threadproof.harness.client import User, trace
 from threadproof.harness.client.connection import Routes
 from threadproof.harness.client.user import MARK
 from threadproof.harness.deployment import Deployment
+from threadproof.harness.lifetime import uninterrupted
 from threadproof.harness.target import Target
 from threadproof.harness.verdicts import NotObservable, Unsupported, Violation, together
 from threadproof.reports import results
@@ -87,9 +88,9 @@ def _describe(result: results.Check, error: BaseException) -> None:
     elif isinstance(error, AssertionError):
         result.outcome = "fail"
     else:
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        places = traceback.extract_tb(error.__traceback__)[-1:]
         result.outcome = "error"
-        result.message = f"{type(error).__name__} in {place.name}, line {place.lineno}: {error}"
+        result.message = repr(error) + "".join(f" in {at.name}, line {at.lineno}" for at in places)
 
 
 class Check:
@@ -135,11 +136,14 @@ class Check:
             raise NotObservable("this needs the probe graph")
 
     def run(self, test: Coroutine[Any, Any, T]) -> T:
-        limit = self.target.timeout * TIMEOUTS_PER_CHECK
-        return self._loop.run(asyncio.wait_for(test, limit))
+        loop = self._loop.get_loop()
+        task = loop.create_task(asyncio.wait_for(test, self.target.timeout * TIMEOUTS_PER_CHECK))
+        # Ctrl-C cancels the check at an await, so that no request is torn, and is raised after.
+        with uninterrupted(on_signal=lambda: loop.call_soon_threadsafe(task.cancel)):
+            return loop.run_until_complete(task)
 
     def close(self) -> None:
-        with self._loop:
+        with uninterrupted(), self._loop:
             self._loop.run(self._clean_up())
 
     async def _clean_up(self) -> None:

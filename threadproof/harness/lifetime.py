@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,19 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
+def uninterrupted(on_signal: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Hold Ctrl-C back until the block ends, so that nothing is half made or half removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     held: list[int] = []
-    handlers = {
-        stop: signal.signal(stop, lambda number, _: held.append(number)) for stop in _STOP_SIGNALS
-    }
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        on_signal()
+
+    heeded = [stop for stop in _STOP_SIGNALS if signal.getsignal(stop) != signal.SIG_IGN]
+    handlers = {stop: signal.signal(stop, hold) for stop in heeded}
     try:
         yield
     finally:

@@ -154,6 +154,6 @@ async def test_final_answer(alice: User) -> None:
             else:
                 newest = (await alice.history(thread, limit=1 if read == "newest" else 10))[:1]
             expect(newest, "a history", newest)
-            require_seen(alice, script.answer() if script else word, newest)
+            require_seen(alice, script.answer() if script else word, newest[0]["values"])
 
     await each(("newest", "page", "state"), converse)
