@@ -1,5 +1,6 @@
 import pytest
 
+from tests.broken.miswirings import MISWIRINGS
 from tests.broken.registry import all_faults
 from threadproof.harness.clauses import catalogue
 
@@ -16,8 +17,9 @@ def test_a_broken_server_fails_the_clause_that_it_breaks(fault, check_through, p
 
 def test_every_must_clause_has_a_broken_server():
     musts = {clause.id for clause in catalogue() if clause.level == "MUST"}
+    miswired = {clause for miswiring in MISWIRINGS.values() for clause in miswiring.failures}
 
-    assert musts - {fault.clause for fault in all_faults()} == set()
+    assert musts - {fault.clause for fault in all_faults()} - miswired == set()
 
 
 def test_clause_ids_are_unique():
