@@ -6,7 +6,6 @@ import secrets
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -28,6 +27,7 @@ Charge = Callable[[int], None]
 _BYTES_PER_GUEST = 4000
 _BYTES_PER_VALUE = 400
 _BYTES_PER_REQUEST = 1500
+_DELETIONS_PER_TURN = 20  # deleting in memory never waits, so it would hold the event loop
 
 
 class _MeteredSerializer(JsonPlusSerializer):
@@ -90,10 +90,13 @@ class Guests:
         name = token.partition(".")[0]
         if not token.isascii() or not hmac.compare_digest(token, self._signed(name)):
             return None
+        self._seen(name)
+        return Caller(name, guest=True)
+
+    def _seen(self, name: str) -> None:
         if guest := self._longest_idle_first.get(name):
             guest.last_seen = time.monotonic()
             self._longest_idle_first.move_to_end(name)
-        return Caller(name, guest=True)
 
     def _guest(self, name: str) -> _Guest:
         if name not in self._longest_idle_first:
@@ -123,20 +126,34 @@ class Guests:
     async def forget(self, name: str) -> None:
         if name not in self._longest_idle_first:
             return
-        for thread_id in await self.realm.database.run(threads.ids_of, name):
-            await self.realm.delete(name, thread_id)
+        while thread_ids := await self.realm.database.run(threads.ids_of, name):
+            for count, thread_id in enumerate(thread_ids, 1):
+                await self.realm.delete(name, thread_id)
+                if count % _DELETIONS_PER_TURN == 0:
+                    await asyncio.sleep(0)
         if guest := self._longest_idle_first.pop(name, None):
             self._size -= guest.size
 
     async def keep_bounded(self) -> None:
+        await asyncio.gather(self._keep_in_budget(), self._expire_idle())
+
+    async def _keep_in_budget(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(self._settings.idle_seconds / 4, 10)):
-                    await self._over_budget.wait()
+            await self._over_budget.wait()
+            # Without a pause between guests, or arrivals could outrun this.
+            while self._size > self._budget and self._longest_idle_first:
+                await self.forget(next(iter(self._longest_idle_first)))
+            self._over_budget.clear()
+
+    async def _expire_idle(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._settings.idle_seconds / 4, 10))
+            for live in self.realm.runner.active.values():  # waiting for an answer is not idling
+                self._seen(live.thread.owner)
             idle_since = time.monotonic() - self._settings.idle_seconds
             while self._longest_idle_first:
                 name, guest = next(iter(self._longest_idle_first.items()))
-                if self._size <= self._budget and guest.last_seen > idle_since:
+                if guest.last_seen > idle_since:
                     break
                 await self.forget(name)
-            self._over_budget.clear()
+                await asyncio.sleep(0)
