@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from threadproof.errors import DatabaseError
-from threadproof.reference_impl import keeper
+from threadproof.reference_impl import guest_privacy, keeper
 from threadproof.reference_impl.accounts import Accounts
 from threadproof.reference_impl.business import database, migrations, threads
 from threadproof.reference_impl.checkpoints.backend import Backend
@@ -71,6 +71,7 @@ async def open_service(settings: Settings, graph: Graph) -> AsyncIterator[Servic
         await _try_checkpoint_store(backend)
 
         durable = Realm(business, lambda _: backend, graph, settings.runs, share_by)
+        stack.enter_context(guest_privacy.withheld_from_logs())
         guests = Guests(graph, settings.guests, settings.runs)
         stack.push_async_callback(guests.realm.database.close)
         chores = (keeper.keep(durable), keeper.keep(guests.realm), guests.keep_bounded())

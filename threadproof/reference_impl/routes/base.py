@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from threadproof.reference_impl import jsontext, limits
 from threadproof.reference_impl.accounts import Caller
 from threadproof.reference_impl.business.threads import no_such_thread
+from threadproof.reference_impl.guest_privacy import serving_a_guest
 from threadproof.reference_impl.guests import TOKEN_PREFIX
 from threadproof.reference_impl.realm import Realm
 from threadproof.reference_impl.refusals import Invalid, Refusal, TooLarge, Unauthorized
@@ -75,6 +76,7 @@ class Call:
         if caller is None:
             raise Unauthorized("The guest token is wrong, or from before a restart.")
         self.caller = caller
+        serving_a_guest.set(True)
 
     def will_store(self, size: int | None = None) -> None:
         if self.caller.guest:
@@ -156,6 +158,7 @@ class Operation:
         return result if isinstance(result, Response) else reply(result)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        serving_a_guest.set(False)  # a request can inherit the last one's on its connection
         call = Call(scope["service"], Request(scope, receive))
         try:
             await _send(await self._respond(call), call, send)
