@@ -16,12 +16,14 @@ def serve(database_server):
     def start(storage, *flags, **settings):
         if storage == "memory":
             storage, flags = "sqlite", (*flags, "--checkpointer", "memory")
-        elif storage != "sqlite":
-            storage = database_server(storage).address.url
-        target = reference_target(storage, *flags)
+        place = storage if storage == "sqlite" else database_server(storage).address.url
+        target = reference_target(place, *flags)
         env = {f"THREADPROOF_{name.upper()}": str(value) for name, value in settings.items()}
-        changed = {"start": target.start.model_copy(update={"env": env})}
+        changed = {"start": target.start.model_copy(update={"env": target.start.env | env})}
         with deploy(target.model_copy(update=changed)) as deployment:
+            if "--database" not in flags:
+                assert storage.startswith(deployment.business.kind)
+                assert "tp_threads" in deployment.business.tables()
             yield deployment
 
     return start

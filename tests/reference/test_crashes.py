@@ -19,11 +19,14 @@ from tests.reference.clients import (
     http,
     says,
 )
+from tests.reference.forked import ForkedServer
+from threadproof.cli.serve import PROBE_GRAPH
+from threadproof.reference_impl import configuration
 
 pytestmark = pytest.mark.long
 KILLS = 50
 CLIENTS = 8
-LEASE_SECONDS = 3
+LEASE_SECONDS = 5
 TOKENS = 5
 
 
@@ -108,12 +111,11 @@ def _note_run(client, thread, response):
     thread.runs[run_id] = client.base_url.port
 
 
-async def kill_under_load(deployment, urls, load):
-    victim, moments = deployment.server, random.Random(2)
-    port = httpx.URL(victim.url).port
+async def kill_under_load(victim, urls, headers, load):
+    port, moments = httpx.URL(urls[0]).port, random.Random(2)
 
     async def work(url):
-        async with async_http(url, deployment.users[0].headers) as client:
+        async with async_http(url, headers) as client:
             await load.work(client)
 
     async with asyncio.TaskGroup() as clients:
@@ -126,7 +128,7 @@ async def kill_under_load(deployment, urls, load):
                     await asyncio.sleep(0.01)
             await asyncio.sleep(moments.uniform(0, 0.5))
             await asyncio.to_thread(victim.kill)
-            await asyncio.to_thread(victim.restart)
+            await asyncio.to_thread(victim.start)
         load.stopping = True
 
 
@@ -173,6 +175,19 @@ def orphaned_checkpoints(deployment):
     return stored - column(deployment.business, "SELECT state_key FROM tp_threads")
 
 
+def in_place_of(deployment):
+    """The deployment's server ends, and one on its port and its databases follows."""
+    deployment.server.terminate()
+    loaded = configuration.load(
+        database=deployment.business.location.url,
+        port=httpx.URL(deployment.url).port,
+        graph=PROBE_GRAPH,
+        share_by="taskId",
+        environment={"THREADPROOF_RUNS__LEASE_SECONDS": str(LEASE_SECONDS)},
+    )
+    return ForkedServer(loaded.settings, deployment.server.log)
+
+
 @pytest.mark.parametrize("replicas", [1, 2])
 @pytest.mark.parametrize("storage", ["postgres", "mysql"])
 def test_sigkill_under_load(serve, storage, replicas):
@@ -180,6 +195,9 @@ def test_sigkill_under_load(serve, storage, replicas):
     with ExitStack() as stack:
         deployment = stack.enter_context(serve(storage, runs__lease_seconds=LEASE_SECONDS))
         client = stack.enter_context(http(deployment))
+        victim = in_place_of(deployment)
+        victim.start()
+        stack.callback(victim.kill)
         urls, survivor = [deployment.url], None
         if replicas == 2:
             other = stack.enter_context(deployment.server.replica())
@@ -188,7 +206,7 @@ def test_sigkill_under_load(serve, storage, replicas):
             hangs = {"input": says(delay=3600), "if_not_exists": "create"}
             witness = client.post(f"{other.url}/threads/witness/runs", json=hangs)
 
-        asyncio.run(kill_under_load(deployment, urls, load))
+        asyncio.run(kill_under_load(victim, urls, deployment.users[0].headers, load))
 
         if replicas == 2:
             assert client.get(witness.headers["content-location"]).json()["status"] == "running"

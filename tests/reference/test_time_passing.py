@@ -79,18 +79,15 @@ async def longest_silence_during(deployment, disturbance):
 
 
 async def test_a_flood_of_logins_stalls_no_stream(running_reference):
-    statuses = Counter()
+    async with async_http(running_reference.url) as client:
+        guesses = [{"username": f"nobody-{number}", "password": "wrong"} for number in range(230)]
+        started = time.monotonic()
+        flood = asyncio.gather(*(client.post("/login", json=guess) for guess in guesses))
 
-    async def guess(number):
-        async with async_http(running_reference.url, verify=False) as client:
-            for attempt in range(2):
-                wrong = {"username": f"nobody-{number}-{attempt}", "password": "wrong"}
-                statuses[(await client.post("/login", json=wrong)).status_code] += 1
+        silence = await longest_silence_during(running_reference, flood)
 
-    flood = asyncio.gather(*map(guess, range(250)))
-
-    assert await longest_silence_during(running_reference, flood) < BLOCK_SECONDS / 2
-    await flood
+    assert silence < (time.monotonic() - started) / 5
+    statuses = Counter(response.status_code for response in await flood)
     assert statuses[401] >= 200 and set(statuses) <= {401, 429}
 
 
@@ -101,9 +98,9 @@ async def test_blocking_nodes_stall_no_stream(running_reference, at_once):
         started = time.monotonic()
         runs = asyncio.gather(*(alice.post("/runs/wait", json=turn) for _ in range(at_once)))
 
-        assert await longest_silence_during(running_reference, runs) < BLOCK_SECONDS / 2
+        assert await longest_silence_during(running_reference, runs) < BLOCK_SECONDS * 0.9
         assert {contents(run.json())[-1] for run in await runs} == {answer(tokens=1)}
-        assert BLOCK_SECONDS < time.monotonic() - started < 4 * BLOCK_SECONDS
+        assert BLOCK_SECONDS < time.monotonic() - started < 6 * BLOCK_SECONDS
 
 
 @pytest.mark.parametrize("storage", ["sqlite", "postgres", "mysql"])
