@@ -164,7 +164,8 @@ class LoadSession:
         doubts = [watch.ended_early] if watch.ended_early else []
         if outcome["lost"]:
             doubts.append(f"{outcome['lost']} of the load generator's processes went missing")
-        doubts += max((list(s.doubts(metric, budgets)) for s in strains), key=len, default=[])
+        by_worker = [list(strain.doubts(metric, budgets)) for strain in strains]
+        doubts += next(filter(None, by_worker), [])  # the others would say much the same
         return Load(
             **block.model_dump(include={"scenario", "rate", "clients"}),
             metric=metric,

@@ -40,13 +40,15 @@ class _Stage:
         self._deployment = self._deployed.enter_context(deploy(target))
         self._api = Api(site_of(self._deployment, user.workload))
         self._dataset = Dataset(self._api)
+        self._seeded: set[str] = set()
         self._visitors: dict[str, Visitor] = {}
 
     def visitor(self, scenario: str) -> Visitor:
         if scenario not in self._visitors:
             for data in scenario_named(scenario).needs:
-                if data not in self._dataset.made:
+                if data not in self._seeded:
                     self._dataset.seed(data)
+                    self._seeded.add(data)
             self._visitors[scenario] = Visitor(self._api, scenario, f"own-{scenario}", self._fire)
         return self._visitors[scenario]
 
