@@ -2,7 +2,9 @@
 
 import pytest
 
-from threadproof.harness.target import reference_target
+from tests.reports.delayed_server import write_target
+from threadproof.harness.runner import run_checks
+from threadproof.harness.target import load_target, reference_target
 from threadproof.reports.recording import Recording
 from threadproof.reports.results import Check, Run
 from threadproof.reports.verdict import decide
@@ -63,14 +65,25 @@ def test_a_longer_graph_shows_in_round_trips(tmp_path, monkeypatch, shared_serve
 def test_only_a_new_failure_fails_the_gate(tmp_path, monkeypatch, base, candidate, level, fails):
     outcomes = {"base": iter(base), "candidate": iter([candidate])}
 
-    def run_checks(target, run, seed, patterns=()):
+    def scripted_checks(target, run, seed, patterns=()):
         outcome = next(outcomes[target.name])
         run.results.checks.append(
             Check(clause="c", outcome=outcome, level=level, target=target.name)
         )
 
-    monkeypatch.setattr(comparison, "run_checks", run_checks)
+    monkeypatch.setattr(comparison, "run_checks", scripted_checks)
     sides = [reference_target().model_copy(update={"name": name}) for name in outcomes]
     results = compared(tmp_path, monkeypatch, *sides, checks=True)
     assert results.comparisons[0].newly_failing == ["c"] * fails
     assert (decide(results).reason == "1 MUST clause newly failed: c.") == fails
+
+
+def test_a_real_server_that_newly_breaks_a_clause(tmp_path, monkeypatch):
+    def one_check(target, run, seed, patterns=("search.nested",)):
+        run_checks(target, run, seed, patterns)
+
+    monkeypatch.setattr(comparison, "run_checks", one_check)
+    base = load_target(write_target(tmp_path / "base.toml"))
+    candidate = load_target(write_target(tmp_path / "candidate.toml", fault="drops-filter"))
+    results = compared(tmp_path, monkeypatch, base, candidate, checks=True)
+    assert decide(results).reason == "1 MUST clause newly failed on candidate: search.nested."

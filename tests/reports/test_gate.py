@@ -7,6 +7,7 @@ from scipy.stats import binom
 from threadproof.reports.gate import (
     Block,
     Paired,
+    generator_doubts,
     judge_ratios,
     judge_round_trips,
     paired_statistics,
@@ -86,6 +87,18 @@ def test_a_slower_tail_alone_is_a_regression():
         "p90": "pass",
         "p99": "regression",
     }
+
+
+def test_a_watched_statistic_must_be_noticeably_slower():
+    pairs = [(block([0.01] * 500), block([0.01] * 490 + [0.09] * 10))] * 20
+    ratios = judge_ratios(list(paired_statistics(pairs)), margin=0.1)
+    assert [ratio.outcome for ratio in ratios] == ["pass", "pass", "inconclusive"]
+
+
+@pytest.mark.parametrize(("strained", "doubts"), [(10, 0), (11, 1)])
+def test_a_generator_that_limits_most_blocks_forbids_a_pass(strained, doubts):
+    pairs = [(block([1]), block([1], doubts=["it lagged"] * (n < strained))) for n in range(20)]
+    assert len(generator_doubts(pairs)) == doubts
 
 
 def test_what_blocks_can_give():

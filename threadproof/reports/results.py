@@ -53,6 +53,11 @@ class Check(BaseModel):
     unexpected_pass: bool = False  # a listed known failure passed; the outcome is then `fail`
 
     @property
+    def problem(self) -> str:
+        """What the message adds to `expected`."""
+        return self.message.removeprefix(f"Expected {self.expected}.").strip()
+
+    @property
     def blocks(self) -> bool:
         """Whether this check alone fails the run."""
         return self.unexpected_pass or (self.outcome == "fail" and self.level == "MUST")

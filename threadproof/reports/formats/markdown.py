@@ -43,7 +43,7 @@ def _in_html(text: str) -> str:
 def _failure(results: Results, check: Check) -> str:
     where = f" on {check.target}" if len(results.targets) > 1 else ""
     title = f"{tables.check_label(results, check).text}: {check.clause} ({check.level}){where}"
-    fields = {"Problem": check.message, "Expected": check.expected, "Received": check.received}
+    fields = {"Problem": check.problem, "Expected": check.expected, "Received": check.received}
     quoted = "\n".join(
         f"{name}: {value[:_MAX_QUOTED]}{'…' if value[_MAX_QUOTED:] else ''}"
         for name, value in fields.items()

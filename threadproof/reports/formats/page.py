@@ -68,11 +68,12 @@ def _tiles(results: Results) -> Iterator[Tile]:
                 label = f"{wording.ratio_name(ratio)}, {wording.interval(ratio)}"
                 times = f"{ratio.ratio:.2f}\N{MULTIPLICATION SIGN}"
                 yield Tile(times, label, tables.TONES[ratio.outcome])
-    if checks := results.checks:
+    for target in dict.fromkeys(check.target for check in results.checks):
+        checks = [check for check in results.checks if check.target == target]
         passed = sum(check.outcome == "pass" for check in checks)
-        yield Tile(f"{passed} of {len(checks)}", "checks passed")
-        if failed := sum(map(results.fails_on, checks)):
-            yield Tile(str(failed), "failed the run", "bad")
+        label = f"clauses passed on {target}" if len(results.targets) > 1 else "clauses passed"
+        tone = "bad" if any(map(results.fails_on, checks)) else ""
+        yield Tile(f"{passed} of {len(checks)}", label, tone)
     for capacity in results.capacities:
         if capacity.rate:
             yield Tile(f"{capacity.rate:g}/s", f"{capacity.scenario} capacity")
@@ -96,7 +97,7 @@ def _matrix(results: Results) -> dict[str, dict[str, list[Check]]]:
     matrix: dict[str, dict[str, list[Check]]] = defaultdict(lambda: defaultdict(list))
     for check in results.checks:
         matrix[check.profile][check.clause].append(check)
-    return matrix
+    return {profile: dict(sorted(clauses.items())) for profile, clauses in matrix.items()}
 
 
 def _dialects(results: Results) -> dict[str, list[Dialect]]:

@@ -50,7 +50,7 @@ def _failure(results: Results, check: Check) -> Text:
     text.append(" " + _one_line(f"{check.clause} ({check.level}){where}"), "bold")
     lines = {
         "rule": check.rule,
-        "problem": check.message,
+        "problem": check.problem,
         "expected": check.expected,
         "received": check.received,
     }
