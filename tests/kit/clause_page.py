@@ -22,7 +22,12 @@ def page():
     lines = [OPENING]
     for profile, clauses in groupby(catalogue(), lambda clause: clause.profile):
         about = sys.modules[f"{SUITES}.{profile}"].__doc__ or ""
-        lines += [f"## {profile}\n", f"{about.strip()}\n", "| Clause | Level | Rule |", "|---|---|---|"]
+        lines += [
+            f"## {profile}\n",
+            f"{about.strip()}\n",
+            "| Clause | Level | Rule |",
+            "|---|---|---|",
+        ]
         for clause in sorted(clauses, key=lambda clause: clause.id):
             rule = clause.rule.replace("|", r"\|")
             lines.append(f"| `{clause.id}` | {clause.level} | {rule} |")

@@ -62,7 +62,7 @@ def reference_target(storage: str = "sqlite", *flags: str) -> Target:
             "name": f"reference on {Storage.parse(storage).name}",
             "url": "http://127.0.0.1:${PORT}",
             "probe_graph": True,
-            "heartbeat": 3,
+            "heartbeat": 15,
             "profiles": PROFILES,
             "business_routes": ["GET /me", {"path": "/users", "admin": True}],
             "login": {"token_field": "token", "register_path": "/register"},

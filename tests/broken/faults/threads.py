@@ -222,3 +222,9 @@ async def a_slow_patch_is_an_upsert(call):
 @fault("threads.copy.running", on=GET)
 async def a_copy_inherits_busy(call):
     return await editing(call, lambda thread: thread.update(status="busy"))
+
+
+@fault("threads.delete.again", on=DELETE)
+async def a_second_delete_crashes(call):
+    answer = await call.forward()
+    return answer if answer.ok else refusal(500)

@@ -177,11 +177,14 @@ class Connection:
             raise Violation(f"{awaited} to complete", f"{type(error).__name__}: {error}") from None
 
     @asynccontextmanager
-    async def listening(self, seconds: float | None = None) -> AsyncIterator[None]:
+    async def listening(self, seconds: float | None = None) -> AsyncIterator[asyncio.Timeout]:
         """As `deadline`, for checks of what an answer shows: running out of time is no fault."""
-        with suppress(TimeoutError, httpx.RemoteProtocolError, httpx.ReadError):
-            async with asyncio.timeout(seconds or self.timeout):
-                yield
+        try:
+            with suppress(TimeoutError, httpx.RemoteProtocolError, httpx.ReadError):
+                async with asyncio.timeout(seconds or self.timeout) as limit:
+                    yield limit
+        except httpx.HTTPError as error:
+            raise Violation("an answer", repr(error)) from None
 
     async def hang_up(self) -> None:
         """Drop every stream that is still open."""

@@ -330,4 +330,6 @@ class User(Connection):
             lambda reply: reply.status not in (409, 429),
             "the thread to be deleted",
         )
-        expect(reply.status < 500 and reply.status not in (401, 405), "a delete", str(reply))
+        if not reply.succeeded and reply.status not in (403, 404):
+            after = await self.send("GET", path_of(thread))
+            expect(after.status in (400, 403, 404, 410, 422), "the thread to be gone", str(after))

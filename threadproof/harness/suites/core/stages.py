@@ -15,6 +15,7 @@ from threadproof.harness.verdicts import NotObservable, Unproven, Violation, exp
 
 AT_REST = ("new", "finished", "interrupted", "failed")
 STAGES = (*AT_REST, "running")
+SECONDS_FOR_HEADERS = 5
 # A run that outlives its stream, and whose events can be asked for again.
 RESUMABLE: dict[str, Any] = {"stream_resumable": True, "on_disconnect": "continue"}
 
@@ -172,10 +173,12 @@ class Glimpse:
 
 
 async def glimpse(user: User, request: Request, seconds: float | None = None) -> Glimpse:
-    """Whatever an answer shows within a time. Its status, and whether it ends, are not judged."""
+    """Whatever an answer shows, or shows within `seconds` of its headers. Nothing is judged."""
     seen, body = Glimpse(), bytearray()
-    async with user.listening(seconds):
+    async with user.listening(max(seconds, SECONDS_FOR_HEADERS) if seconds else None) as limit:
         answer = await user.begin(request.method, request.path, request.body, request.headers)
+        if seconds:
+            limit.reschedule(asyncio.get_running_loop().time() + seconds)
         seen.status = answer.reply.status
         seen.headers = " ".join(answer.reply.headers.values())
         while chunk := await answer.read():

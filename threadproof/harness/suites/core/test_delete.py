@@ -33,10 +33,15 @@ async def test_deleted_is_gone(alice: User, check: Check) -> None:
             listed = await alice.request("POST", "/threads/search", body)
             expect(subject.word not in listed.text, "a search without it", str(listed))
         await alice.expect_count(0, mine)
-        again = await alice.request("DELETE", path)
-        check.dialect("delete.again", "Status of a second delete", again.status)
 
     await each(AT_REST, delete)
+
+
+@clause("threads.delete.again", "A retried delete gives no 5xx.")
+async def test_delete_again(alice: User, check: Check) -> None:
+    await alice.delete(thread := await alice.create_thread())
+    again = await alice.request("DELETE", path_of(thread))
+    check.dialect("delete.again", "Status of a second delete", again.status)
 
 
 @clause("threads.delete.only-that", "A delete leaves the user's other threads as they were.")

@@ -10,7 +10,7 @@ from typing import Any
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Json, User
-from threadproof.harness.client.user import new_id, path_of, texts_in
+from threadproof.harness.client.user import MARK, new_id, path_of, texts_in
 from threadproof.harness.suites.core import intrusions
 from threadproof.harness.suites.core.reuse import (
     WATCH_SECONDS,
@@ -30,6 +30,7 @@ from threadproof.harness.suites.core.stages import (
     staged,
     watches_of,
 )
+from threadproof.harness.suites.core.values import only
 from threadproof.harness.verdicts import NotObservable, each, expect, expect_equal, together
 
 
@@ -51,7 +52,7 @@ async def view(owner: User, subject: Staged) -> dict[str, Any]:
     record, state = await owner.get(subject.thread), await owner.state(subject.thread)
     runs = await owner.request("GET", path_of(subject.thread, "/runs"))
     seen = {
-        "metadata": record["metadata"],
+        "metadata": only(record, [MARK, "topic", *intrusions.OWNER_KEYS]),
         "status": record["status"],
         "runs": runs.succeeded and {run["run_id"]: run["status"] for run in runs.objects()},
         "state": state["values"],
@@ -84,7 +85,8 @@ async def expect_hidden(owner: User, other: User, subject: Staged) -> None:
         own = await glimpse(owner, request)
         seen = await glimpse(other, request)
         seen.expect_without(subject.word)
-        expect(seen.status < 500 or own.status >= 500, "a 4xx", f"{seen.status} {seen.body}")
+        if own.succeeded:
+            expect(0 < seen.status < 500, "a 4xx", f"{seen.status or 'no answer'} {seen.body}")
         if request.name in ("get", "get with state", "run"):
             expect(not seen.succeeded, "a 4xx", f"{seen.status} {seen.body}")
         elif subject.run and request.name in ("run list", "state", "history"):
@@ -98,8 +100,13 @@ async def expect_hidden(owner: User, other: User, subject: Staged) -> None:
 @clause("isolation.read", "No route shows another user's thread, state, history or runs.")
 async def test_reads(alice: User, bob: User, check: Check) -> None:
     await at_each_stage(alice, lambda victim: expect_hidden(alice, bob, victim.subject))
-    status = (await bob.request("GET", path_of(await alice.create_thread()))).status
-    check.dialect("get.foreign", "Status for another user's thread", status)
+    hers = await bob.request("GET", path_of(await alice.create_thread()))
+    his = await alice.request("GET", path_of(await bob.create_thread()))
+    check.dialect("get.foreign", "Status for another user's thread", hers.status)
+    for name in await intrusions.names_of(alice):
+        # A name that is in both refusals is just a word in them. A short one may be part of an id.
+        if len(name) > 4 and name not in his.text:
+            expect(name not in hers.text, "a refusal that does not name the owner", str(hers))
 
 
 @clause("isolation.anonymous", "A caller with no credential, or a made-up one, sees no thread.")

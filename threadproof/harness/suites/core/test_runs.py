@@ -236,7 +236,7 @@ async def test_busy(alice: User) -> None:
             # The first run's end must not mark the thread idle under its successor.
             first = await alice.stream(thread, script=lasting(0.1))
             run = await (await alice.occupy(thread, multitask_strategy=how)).run_id()
-            await first.finish()
+            await alice.outcome(thread, await (await first.finish()).run_id())
         else:
             run = await (await alice.occupy(thread)).run_id()
         seen = await statuses(thread)

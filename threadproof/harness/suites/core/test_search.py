@@ -10,7 +10,7 @@ from threadproof.harness.clauses import clause
 from threadproof.harness.client import Json, User
 from threadproof.harness.client.user import new_id
 from threadproof.harness.suites.core.stages import new_word, staged
-from threadproof.harness.suites.core.values import expect_metadata, moment, same
+from threadproof.harness.suites.core.values import expect_metadata, moment, only, same
 from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal, together
 
 Query = dict[str, Any]
@@ -49,7 +49,7 @@ class Population:
         expect_equal(sorted(t["thread_id"] for t in listed), self.matching(query), "the threads")
         for thread in listed:
             record = self.records[thread["thread_id"]]
-            expect_metadata(thread, record["metadata"])
+            expect_metadata(thread, only(record, [*CHOICES, "topic", "patched"]))
             expect_equal(thread["status"], record["status"], "the status that get gives")
 
     async def judge_count(self, query: Query) -> None:
@@ -272,6 +272,7 @@ async def test_paging(alice: User, check: Check) -> None:
     )
     await each(records, alice.delete)
     expect_equal(await alice.found(), [], "the threads left after deleting each")
+    alice.made.clear()
 
 
 @clause("search.paging.extremes", "A huge limit or offset gives a true page or a 4xx, not a 5xx.")
@@ -316,7 +317,8 @@ async def test_combinations(alice: User, check: Check) -> None:
 
 
 @clause("search.unfiltered", "A search with no filter lists the user's newest threads.")
-async def test_unfiltered(alice: User) -> None:
+async def test_unfiltered(alice: User, check: Check) -> None:
+    await populate(check, alice, 4)
     made = await alice.get(await alice.create_thread())
     body = {"limit": 20, "sort_by": "created_at", "sort_order": "desc"}
     listed = (await alice.request("POST", "/threads/search", body)).accepted().objects()
@@ -325,6 +327,14 @@ async def test_unfiltered(alice: User) -> None:
     ids = [thread["thread_id"] for thread in listed]
     expect(crowded or made["thread_id"] in ids, f"{made['thread_id']} among the newest", ids)
     (await alice.request("POST", "/threads/search", {})).ok().objects()
+
+    async def sort(case: tuple[str, str]) -> None:
+        body = {"limit": 4, "sort_by": case[0], "sort_order": case[1]}
+        page = (await alice.request("POST", "/threads/search", body)).accepted().objects()
+        expect_equal(len(page), 4, "the number of threads")
+        expect_sorted(page, *case)
+
+    await each([(key, order) for key in SORT_KEYS[:2] for order in ("asc", "desc")], sort)
 
 
 @clause("search.fresh", "Search and count follow each create, patch and delete at once.")

@@ -144,7 +144,7 @@ async def test_heartbeat(alice: User) -> None:
 
     async def listen(case: tuple[str, str]) -> None:
         way, when = case
-        silence = longest + alice.timeout
+        silence = 2 * longest + alice.timeout
         script = Script(tokens=2, pace=silence, delay=0 if when == "between tokens" else silence)
         # Hanging up is the only way to stop a run that has no thread.
         options = {"on_disconnect": "cancel"} if way == "without a thread" else {}
@@ -153,9 +153,10 @@ async def test_heartbeat(alice: User) -> None:
             await stream.next_token()
         elif way != "rejoined":
             await stream.until(is_values, "the run's first values")
-        began = time.monotonic()
-        while time.monotonic() < began + 0.2:  # what comes sooner is the end of the opening
-            expect(await stream.sign_of_life(longest), "a stream that stays open", "its end")
+        for _ in range(2):
+            began = time.monotonic()
+            while time.monotonic() < began + 0.2:  # what comes sooner is part of the last burst
+                expect(await stream.sign_of_life(longest), "a stream that stays open", "its end")
 
     await each([*((way, "at first") for way in WAYS), ("on a thread", "between tokens")], listen)
 
@@ -282,8 +283,9 @@ async def test_next_run_is_admitted(alice: User) -> None:
 
 @clause("streams.slow-reader", "A reader that falls far behind still gets every token.")
 async def test_slow_reader(alice: User) -> None:
-    thread, script = await alice.create_thread(), Script(tag="w" * 100, tokens=1100)
-    stream = await alice.stream(thread, script=script)
+    # More events than a usual queue holds, and more bytes than the kernel's socket buffers do.
+    thread, script = await alice.create_thread(), Script(tag="w" * 4500, tokens=1100)
+    stream = await alice.stream(thread, script=script, stream_mode=["messages-tuple"])
     # Until the run is over, or for a while if the server rightly makes the run wait for its reader.
     for _ in range(30):
         await asyncio.sleep(0.1)

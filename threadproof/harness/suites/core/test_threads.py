@@ -8,7 +8,7 @@ from typing import Any
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Json, Reply, User
-from threadproof.harness.client.user import new_id, path_of
+from threadproof.harness.client.user import MARK, new_id, path_of
 from threadproof.harness.suites.core.stages import (
     STAGES,
     Request,
@@ -20,7 +20,7 @@ from threadproof.harness.suites.core.stages import (
     settled,
     staged,
 )
-from threadproof.harness.suites.core.values import expect_metadata, moment
+from threadproof.harness.suites.core.values import expect_metadata, moment, only
 from threadproof.harness.verdicts import (
     Unproven,
     Unsupported,
@@ -33,6 +33,7 @@ from threadproof.harness.verdicts import (
 )
 
 RACERS = 8
+WRITTEN = (MARK, "topic", "extra")
 
 
 @clause("threads.create.record", "A new thread is idle, has the id asked for, and reads back.")
@@ -60,7 +61,8 @@ async def test_create(alice: User, check: Check) -> None:
 
 async def expect_kept(user: User, subject: Staged, before: Json) -> None:
     after = await user.get(subject.thread)
-    for field in ("metadata", "created_at", "status"):
+    expect_equal(only(after, WRITTEN), only(before, WRITTEN), "the metadata unchanged")
+    for field in ("created_at", "status"):
         expect_equal(after[field], before[field], f"the {field} unchanged")
     if subject.stage == "finished":
         require_seen(user, subject.word, await user.state(subject.thread))
@@ -93,12 +95,13 @@ async def test_create_retried(alice: User) -> None:
         before = await alice.get(subject.thread)
         other = {"topic": "another", "extra": 1}
         again = (await alice.try_create(subject.thread, other, if_exists="do_nothing")).ok()
-        for field in ("thread_id", "metadata"):
-            expect_equal(again.object()[field], before[field], f"the existing {field}")
+        expect_equal(again.object()["thread_id"], subject.thread, "the existing id")
+        expect_equal(only(again.object(), WRITTEN), only(before, WRITTEN), "the existing metadata")
         expect_equal(moment(again.object()["created_at"]), moment(before["created_at"]), "created")
         await expect_kept(alice, subject, before)
         if stage == "new":
-            expect_equal(await alice.get(subject.thread), before, "the record")
+            after = await alice.get(subject.thread)
+            expect_equal(after["updated_at"], before["updated_at"], "updated_at unchanged")
 
     await each(STAGES, retry)
 
@@ -181,8 +184,8 @@ async def test_patch(alice: User, check: Check) -> None:
             wanted |= change
             if reply.body:
                 expect_metadata(reply.object(), wanted)
-            expect_metadata(after := await alice.get(subject.thread), wanted)
-        await expect_kept(alice, subject, Json(before, metadata=after["metadata"]))
+            expect_metadata(await alice.get(subject.thread), wanted)
+        await expect_kept(alice, subject, before)
 
     await each(("new", "finished", "interrupted", "running"), patch)
 
@@ -298,6 +301,7 @@ async def test_times(alice: User) -> None:
     others = [
         Request("patch", "PATCH", path, {"metadata": {"a": 1}}),
         Request("search", "POST", "/threads/search", {"metadata": alice.scope}),
+        Request("start", "POST", path_of(created.object()["thread_id"], "/runs"), alice.run_body()),
     ]
     await each([*reads_of(subject), *others], read, lambda request: request.name)
     if (copied := await alice.make(f"{path}/copy", None)).succeeded:

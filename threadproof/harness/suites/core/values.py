@@ -1,6 +1,6 @@
 """Comparing what was written with what came back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,6 +29,11 @@ def expect_metadata(record: Json, written: Mapping[str, Any]) -> None:
         wanted = f"the metadata {shown({key: value})}"
         expect(key in metadata, wanted, metadata)
         expect(same(value, metadata[key]), wanted, {key: metadata[key]})
+
+
+def only(record: Json, keys: Iterable[str]) -> dict[str, Any]:
+    """Some of a record's metadata. Keys of the server's own may change at any time."""
+    return {key: record["metadata"][key] for key in keys if key in record["metadata"]}
 
 
 def moment(written: Any) -> datetime:
