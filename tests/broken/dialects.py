@@ -67,7 +67,7 @@ async def strict(call):
         return Answer(200, {"deleted": True})
     if call.route == CREATE and answer.ok:
         answer.status = 201
-    return answer.events(without_end, newline="\r\n")
+    return answer.events(without_end, newline="\r\n", heartbeats=True)
 
 
 async def minimal(call):
@@ -89,7 +89,7 @@ async def minimal(call):
         async for event in events:
             yield event._replace(id=None)
 
-    return (await call.forward()).events(without_ids)
+    return (await call.forward()).events(without_ids, heartbeats=True)
 
 
 async def roundabout(call):

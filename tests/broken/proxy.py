@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
 from threadproof.harness.client.connection import route_of
-from threadproof.harness.sse import Reader
+from threadproof.harness.sse import Event, Reader
 
 HOP_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "date", "server"}
 CREDENTIALS = ("authorization", "x-api-key", "cookie")
@@ -31,14 +31,17 @@ class Answer:
     def ok(self):
         return self.status < 300
 
-    def events(self, change, newline="\n"):
+    def events(self, change, newline="\n", heartbeats=False):
         """Pass a stream's events through `change`, an async generator over them."""
 
         async def parsed(chunks):
             reader = Reader()
             async for chunk in chunks:
+                comments = reader.comments
                 for event in reader.feed(chunk):
                     yield event
+                if heartbeats and reader.comments > comments:
+                    yield Event("heartbeat", b"{}")
 
         async def written(events):
             async for event in events:

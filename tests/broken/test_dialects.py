@@ -16,7 +16,7 @@ def outcomes(session):
 
 def assert_blameless(session, proxy, at_least):
     blamed = [c for c in session.checks if c.outcome in ("fail", "error")]
-    assert [f"{c.clause}: {c.message} {c.received}" for c in blamed] == []
+    assert not blamed, "\n".join(f"{c.clause}: {c.message} {c.received}" for c in blamed)
     assert proxy.errors == []
     assert session.left_behind == []
     assert list(outcomes(session).values()).count("pass") >= at_least

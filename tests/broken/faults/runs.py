@@ -109,10 +109,15 @@ async def never_cancels_on_disconnect(call):
     return await call.forward()
 
 
-@fault("runs.disconnect.wait", on=WAIT, timeout=3, heartbeat=0.1)
-async def a_wait_ignores_its_client(call):
-    call.body["on_disconnect"] = "continue"
-    return await call.forward()
+@fault("runs.disconnect.wait", on=RUNS)
+async def a_run_dies_with_the_wait_for_it(call):
+    answer = await call.forward()
+    for run in answer.body if answer.ok else []:
+        if run["status"] == "running":
+            call.path, call.method = f"{call.path}/{run['run_id']}/cancel", "POST"
+            call.query = {"wait": "1"}
+            await call.forward()
+    return answer
 
 
 @fault("runs.disconnect.continue", on=STREAM)

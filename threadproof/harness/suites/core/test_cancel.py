@@ -138,29 +138,23 @@ async def test_disconnect_cancels(alice: User) -> None:
     await each(("in mid-answer", "in silence"), hang_up)
 
 
-@clause("runs.disconnect.wait", "`on_disconnect` is honoured on the wait route too.")
+@clause("runs.disconnect.wait", "With `on_disconnect: continue`, a run outlives a wait for it.")
 async def test_disconnect_from_wait(alice: User) -> None:
-    async def hang_up(choice: str) -> None:
-        thread = await alice.create_thread()
-        waiting = asyncio.create_task(alice.wait(thread, script=ENDLESS, on_disconnect=choice))
-        try:
-            runs = await alice.eventually(
-                lambda: alice.runs(thread),
-                lambda runs: waiting.done() or any(run["status"] == "running" for run in runs),
-                "the run to start",
-            )
-        finally:
-            waiting.cancel()
-            with suppress(asyncio.CancelledError):
-                await waiting
-        expect(runs, "a run", runs)
-        if choice == "cancel":
-            await expect_stop(alice, thread, runs[0]["run_id"], in_silence=True)
-        else:
-            await asyncio.sleep(0.2)
-            expect_equal((await alice.runs(thread))[0]["status"], "running", "the run's status")
-
-    await each(("cancel", "continue"), hang_up)
+    # `cancel` is not judged here: a gateway need not pass on a hang-up while it awaits an answer.
+    thread = await alice.create_thread()
+    waiting = asyncio.create_task(alice.wait(thread, script=ENDLESS, on_disconnect="continue"))
+    try:
+        await alice.eventually(
+            lambda: alice.runs(thread),
+            lambda runs: waiting.done() or any(run["status"] == "running" for run in runs),
+            "the run to start",
+        )
+    finally:
+        waiting.cancel()
+        with suppress(asyncio.CancelledError):
+            await waiting
+    await asyncio.sleep(0.2)
+    expect_equal([run["status"] for run in await alice.runs(thread)], ["running"], "the run")
 
 
 @clause("runs.disconnect.continue", "With `on_disconnect: continue`, the run outlives its readers.")

@@ -9,7 +9,7 @@ from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Json, User
 from threadproof.harness.client.user import new_id
-from threadproof.harness.suites.core.stages import new_word, staged
+from threadproof.harness.suites.core.stages import STAGES, new_word, staged
 from threadproof.harness.suites.core.values import expect_metadata, moment, only, same
 from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal, together
 
@@ -91,11 +91,9 @@ async def populate(check: Check, user: User, size: int = 12, stages: bool = Fals
 
     threads = await together(*(user.create_thread(metadata=metadata(n)) for n in range(size)))
 
-    async def add(stage: str) -> None:
-        threads.append((await staged(user, stage)).thread)
-
     if stages:
-        await each(("new", "finished", "interrupted", "failed", "running"), add)
+        await each(STAGES, lambda stage: staged(user, stage))
+        threads += sorted(user.made - set(threads))  # also those whose stage could not be reached
     # Patching the older ones makes the two orders in time differ.
     with suppress(Unsupported):
         for thread in threads[2::-1]:
@@ -240,7 +238,8 @@ async def test_count(alice: User, check: Check) -> None:
 async def test_count_ids(alice: User, check: Check) -> None:
     people = await populate(check, alice, 6)
     some = list(people.records)[:3]
-    await each([{"ids": some}, {"ids": some, "metadata": {"done": True}}], people.judge_count)
+    queries: list[Query] = [{"ids": some}, {"ids": some, "metadata": {"done": True}}]
+    await each(queries, people.judge_count)
 
 
 @clause("search.paging", "Paging visits each thread once, however deep, also when sort keys tie.")

@@ -252,7 +252,7 @@ async def test_outcome(alice: User) -> None:
 
 @clause("streams.next-run", "As soon as a stream has ended, the thread admits the next run.")
 async def test_next_run_is_admitted(alice: User) -> None:
-    strict = {"multitask_strategy": "reject"}
+    strict: dict[str, Any] = {"multitask_strategy": "reject"}
     await alice.chat(await alice.create_thread(), **strict)
 
     async def follow(how: str) -> None:
