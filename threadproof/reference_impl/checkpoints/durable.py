@@ -73,6 +73,19 @@ def _refuse_unfit_mysql(facts: ServerFacts) -> None:
         )
 
 
+def _make_comparisons_exact(connection: Connection) -> None:
+    """Under MySQL's default collation, Rene would read René's memories in the graphs' store."""
+    inexact = text(
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND "
+        "table_name IN ('checkpoints', 'checkpoint_blobs', 'checkpoint_writes', 'store') AND "
+        "table_collation != 'utf8mb4_0900_bin'"
+    )
+    for table in connection.scalars(inexact).all():
+        connection.exec_driver_sql(
+            f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin"
+        )
+
+
 class DurableBackend(Backend):
     def __init__(self, settings: CheckpointerSettings, read_only: bool = False) -> None:
         self._settings = settings
@@ -126,6 +139,8 @@ class DurableBackend(Backend):
         raw = connection.connection.driver_connection
         await_only(self._saver_class(raw).setup())
         await_only(self._store_class(raw).setup())
+        if self.kind == "mysql":
+            _make_comparisons_exact(connection)
         if self.kind == "sqlite":
             await_only(raw.commit())  # type: ignore[union-attr]
         connection.invalidate()
