@@ -58,6 +58,17 @@ class _MeteredStore(InMemoryStore):
         return await super().abatch(self._metered(ops))
 
 
+class _MeteredBackend(MemoryBackend):
+    def __init__(self, charge: Charge) -> None:
+        super().__init__(_MeteredSerializer(charge), _MeteredStore(charge))
+        self._charge = charge
+
+    async def copy(self, source: str, destination: str) -> None:
+        before = len(self._saver.blobs) + len(self._saver.writes)
+        await super().copy(source, destination)
+        self._charge((len(self._saver.blobs) + len(self._saver.writes) - before) * _BYTES_PER_VALUE)
+
+
 class _Guest:
     def __init__(self, charge: Callable[["_Guest", int], None]) -> None:
         self.size = 0

@@ -1,5 +1,6 @@
 """What the rest of the server asks of a checkpoint store, and the one that lives in memory."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -28,7 +29,6 @@ class Journal:
 class Backend(ABC):
     kind: str
     store: BaseStore
-    page_size: int | None = 20  # checkpoints held at once while a whole thread is walked
 
     @abstractmethod
     async def with_saver(self, work: Callable[[Saver], Awaitable[T]]) -> T: ...
@@ -36,6 +36,10 @@ class Backend(ABC):
     @abstractmethod
     async def erase(self, key: str, journal: Journal) -> None:
         """Deletes single checkpoints, which the savers' own interface can't."""
+
+    @abstractmethod
+    async def copy(self, source: str, destination: str) -> None:
+        """Without reading the checkpoints, whose size is the square of a conversation's."""
 
     def for_storing(self, checkpoint: Checkpoint) -> Checkpoint:
         return checkpoint
@@ -53,7 +57,6 @@ class Backend(ABC):
 
 class MemoryBackend(Backend):
     kind = "memory"
-    page_size = None  # this saver orders each namespace apart, so it can't be paged across them
 
     def __init__(
         self, serde: SerializerProtocol | None = None, store: BaseStore | None = None
@@ -71,3 +74,15 @@ class MemoryBackend(Backend):
             self._saver.writes.pop((key, *place), None)
         for blob in journal.blobs:
             self._saver.blobs.pop((key, *blob), None)
+
+    async def copy(self, source: str, destination: str) -> None:
+        """The copy shares the serialised values, which never change."""
+        saver = self._saver
+        saver.storage[destination] = copy.deepcopy(saver.storage[source])
+        for stored in (saver.writes, saver.blobs):
+            entries: dict[Any, Any] = stored
+            entries |= {
+                (destination, *place[1:]): copy.copy(value)
+                for place, value in entries.items()
+                if place[0] == source
+            }

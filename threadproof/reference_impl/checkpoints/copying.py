@@ -9,6 +9,8 @@ from langgraph.checkpoint.base import CheckpointTuple, PendingWrite
 
 from threadproof.reference_impl.checkpoints.backend import Backend, Place, Saver
 
+_PAGE_SIZE = 20
+
 
 def config_at(key: str, namespace: str = "", checkpoint_id: str | None = None) -> RunnableConfig:
     at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
@@ -27,14 +29,14 @@ async def listed(backend: Backend, config: RunnableConfig, **options: Any) -> li
 
 
 async def walk(backend: Backend, key: str) -> AsyncIterator[CheckpointTuple]:
-    """Every checkpoint of a thread and its subgraphs, a page at a time."""
+    """Every checkpoint of a durable thread and its subgraphs, a page at a time."""
     everywhere: RunnableConfig = {"configurable": {"thread_id": key}}
     before = None
     while True:
-        page = await listed(backend, everywhere, before=before, limit=backend.page_size)
+        page = await listed(backend, everywhere, before=before, limit=_PAGE_SIZE)
         for saved in page:
             yield saved
-        if len(page) != backend.page_size:
+        if len(page) != _PAGE_SIZE:
             return
         before = page[-1].config
 

@@ -17,6 +17,7 @@ from sqlalchemy.util import await_only
 
 from threadproof.errors import DatabaseError, InputError
 from threadproof.reference_impl import drivers, first_contact, urls
+from threadproof.reference_impl.checkpoints import tables
 from threadproof.reference_impl.checkpoints.backend import Backend, Journal, MemoryBackend, Saver
 from threadproof.reference_impl.first_contact import ServerFacts
 from threadproof.reference_impl.pool import Pool, unavailable
@@ -70,19 +71,6 @@ def _refuse_unfit_mysql(facts: ServerFacts) -> None:
         raise InputError(
             f"LangGraph's MySQL saver can't work in a database with collation {facts.collation}: "
             "use utf8mb4_0900_bin."
-        )
-
-
-def _make_comparisons_exact(connection: Connection) -> None:
-    """Under MySQL's default collation, Rene would read René's memories in the graphs' store."""
-    inexact = text(
-        "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND "
-        "table_name IN ('checkpoints', 'checkpoint_blobs', 'checkpoint_writes', 'store') AND "
-        "table_collation != 'utf8mb4_0900_bin'"
-    )
-    for table in connection.scalars(inexact).all():
-        connection.exec_driver_sql(
-            f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin"
         )
 
 
@@ -140,7 +128,7 @@ class DurableBackend(Backend):
         await_only(self._saver_class(raw).setup())
         await_only(self._store_class(raw).setup())
         if self.kind == "mysql":
-            _make_comparisons_exact(connection)
+            tables.make_comparisons_exact(connection)
         if self.kind == "sqlite":
             await_only(raw.commit())  # type: ignore[union-attr]
         connection.invalidate()
@@ -179,30 +167,14 @@ class DurableBackend(Backend):
         return {**checkpoint, "channel_values": values}
 
     async def erase(self, key: str, journal: Journal) -> None:
-        at_place = "checkpoint_ns = :p0 AND checkpoint_id = :p1"
-        deletions: list[tuple[str, str, Iterable[tuple[Any, ...]]]] = [
-            # Newest first, so that a reader in between sees an earlier, whole state.
-            ("checkpoints", at_place, reversed(journal.checkpoints)),
-            ("writes" if self.kind == "sqlite" else "checkpoint_writes", at_place, journal.writes),
-        ]
-        if self.kind != "sqlite":
-            of_blob = "checkpoint_ns = :p0 AND channel = :p1 AND version = :p2"
-            deletions.append(("checkpoint_blobs", of_blob, journal.blobs))
+        await self._lend(lambda connection: tables.erase(connection, key, journal))
 
-        def delete(connection: Connection) -> None:
-            for table, condition, rows in deletions:
-                statement = text(f"DELETE FROM {table} WHERE thread_id = :key AND {condition}")
-                for row in rows:
-                    values = {f"p{index}": value for index, value in enumerate(row)}
-                    connection.execute(statement, {"key": key, **values})
-            connection.commit()
-
-        await self._lend(delete)
+    async def copy(self, source: str, destination: str) -> None:
+        await self._lend(lambda connection: tables.copy(connection, source, destination))
 
     async def keys(self) -> list[str]:
-        """Every thread in the store. The savers can only list whole checkpoints."""
-        statement = text("SELECT DISTINCT thread_id FROM checkpoints")
-        return await self._lend(lambda connection: list(connection.scalars(statement)))
+        """Every thread in the store."""
+        return await self._lend(tables.keys)
 
     async def close(self) -> None:
         if self._opening and self._opening.cancel():

@@ -218,8 +218,7 @@ async def copy_thread(call: Call) -> Any:
         new.row.update(status="interrupted", resting_status="interrupted")
 
     async def copy_checkpoints(saver: ThreadSaver) -> None:
-        async for saved in copying.walk(saver.backend, source.state_key):
-            await copying.put(saver.backend, saver.key, saved)
+        await saver.backend.copy(source.state_key, saver.key)
         # A copy of a thread that was deleted meanwhile would have holes.
         if (await realm.owned(call.caller, source.id)).state_key != source.state_key:
             raise threads.no_such_thread()
