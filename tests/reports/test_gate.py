@@ -7,7 +7,7 @@ from scipy.stats import binom
 from threadproof.reports.gate import (
     Block,
     Paired,
-    generator_doubts,
+    doubts_about,
     judge_ratios,
     judge_round_trips,
     paired_statistics,
@@ -98,7 +98,13 @@ def test_a_watched_statistic_must_be_noticeably_slower():
 @pytest.mark.parametrize(("strained", "doubts"), [(10, 0), (11, 1)])
 def test_a_generator_that_limits_most_blocks_forbids_a_pass(strained, doubts):
     pairs = [(block([1]), block([1], doubts=["it lagged"] * (n < strained))) for n in range(20)]
-    assert len(generator_doubts(pairs)) == doubts
+    assert len(doubts_about(pairs)) == doubts
+
+
+def test_an_empty_block_forbids_a_pass():
+    stuck = Block(block([1]).load, {})
+    [doubt] = doubts_about([(block([1]), block([1]))] * 19 + [(block([1]), stuck)])
+    assert "1 of the create blocks" in doubt
 
 
 def test_what_blocks_can_give():
@@ -108,7 +114,7 @@ def test_what_blocks_can_give():
 
     assert statistics(499) == {"p50": 6, "p90": 6}
     assert statistics(10, clients=2) == {"p50": 6, "per_second": 6}
-    assert statistics(2) == {"p50": 0}
+    assert statistics(1) == {"p50": 6}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from threadproof.reports.statistics import Series, measure, per_second, percenti
 # The chance that any interval misses is 5%. Bonferroni's rule shares it out, and the ratios that
 # a pass waits for get most of it.
 _RISK = {True: 0.045, False: 0.005}
-_BLOCK_SAMPLES = {50: 3, 90: 50, 99: 500}  # five samples beyond a tail's percentile
+_BLOCK_SAMPLES = {50: 1, 90: 50, 99: 500}  # five samples beyond a tail's percentile
 # The gap between two tokens can double from 20 to 40 microseconds, and nobody is the worse for it.
 _NOTICEABLE_MS = 1
 
@@ -123,12 +123,17 @@ def pooled_measurements(blocks: Sequence[Block]) -> Iterator[Measurement]:
         yield measure(load, metric, pooled)
 
 
-def generator_doubts(pairs: Sequence[Pair]) -> list[str]:
+def doubts_about(pairs: Sequence[Pair]) -> list[str]:
     """A disturbed block is noise, which the interval allows for, and can't fake a regression.
 
     But a generator that limits most blocks makes both sides look alike, so it forbids a pass.
+    So does an empty block: its pair gives no ratio, and it is the slow ones that come up empty.
     """
     for blocks in zip(*pairs, strict=True):
+        first = blocks[0].load
+        if empty := sum(first.main_metric not in block.series for block in blocks):
+            where = f"{first.scenario} blocks on {first.target}"
+            return [f"{empty} of the {where} had no sample: raise --seconds."]
         doubted = [block.load for block in blocks if block.load.doubts]
         if 2 * len(doubted) > len(blocks):
             load = doubted[0]

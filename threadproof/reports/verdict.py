@@ -164,8 +164,7 @@ def _undecided(ratio: Ratio, margin: str) -> str:
     if ratio.low is None:
         pairs = counted(len(ratio.pairs), "usable pair")
         needed = math.ceil(math.log2(2 / (1 - ratio.confidence)))
-        advice = "run more pairs" if ratio.pairs else "its blocks had too few samples"
-        return f"{wording.ratio_name(ratio)} has {pairs} and needs {needed}: {advice}."
+        return f"{wording.ratio_name(ratio)} has {pairs} and needs {needed}: run more pairs."
     return f"Too noisy to tell: {_against_base(ratio)}, which spans the {margin}. Run more pairs."
 
 

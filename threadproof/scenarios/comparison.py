@@ -145,7 +145,7 @@ def _time(
             comparison.ratios = gate.judge_ratios(statistics, design.margin)
 
     for pairs in by_scenario.values():
-        comparison.doubts += gate.generator_doubts(pairs)
+        comparison.doubts += gate.doubts_about(pairs)
         for blocks in zip(*pairs, strict=True):
             run.results.measurements += gate.pooled_measurements(blocks)
 
