@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import logging
+import os
 import resource
 import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import FrameType
@@ -73,6 +75,11 @@ async def _serve(settings: Settings, graph: graphs.Graph, listener: socket.socke
         gc.enable()
         log.info("Serving on http://%s:%d", settings.server.host, listener.getsockname()[1])
         await server.serve([listener])
+    # Everything is saved and closed. A node that still blocks in its thread can't be stopped, and
+    # Python would wait for it.
+    leave = threading.Timer(2, os._exit, [0])
+    leave.daemon = True
+    leave.start()
 
 
 def serve(settings: Settings) -> None:
