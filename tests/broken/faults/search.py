@@ -103,3 +103,8 @@ async def caches_counts(call):
 @fault("search.count.ids", on=COUNT)
 async def count_ignores_ids(call):
     return await ignoring(call, "ids")
+
+
+@fault("search.sort.half", on=SEARCH)
+async def an_order_needs_a_key(call):
+    return await (call.forward() if "sort_by" in call.body else ignoring(call, "sort_order"))
