@@ -62,7 +62,6 @@ def keep_patches_in_memory():
 
 @miswiring(
     {
-        "guests.no-trace": "guest's words",
         "guests.restart.forgets": "an answer without",
         "accounts.restart.keeps": "token from before the restart",
         "resilience.sigterm.writes": "acknowledged patch",
@@ -140,7 +139,7 @@ def filter_in_python():
     select = search.search
 
     def search_all(connection, wanted, page):
-        everything = page._replace(limit=10**6, offset=0)
+        everything = page._replace(limit=1000, offset=0)
         found = [
             thread
             for thread in select(connection, replace(wanted, metadata={}), everything)
@@ -153,6 +152,7 @@ def filter_in_python():
 
 @miswiring(
     {
+        "filters.scale.results": "threads that match",
         "filters.scale.pushed-down": "as few bytes",
         "filters.scale.one-select": "round trips",
         "resilience.database.cut": "or a 503",

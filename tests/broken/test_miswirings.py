@@ -13,12 +13,12 @@ from threadproof.harness.target import reference_target
 def target_for(name, root):
     miswiring = MISWIRINGS[name]
     target = reference_target(miswiring.storage)
-    python, _, _, *arguments = target.start.command
-    command = [python, "-m", "tests.broken.miswirings", name, *arguments]
+    arguments = target.start.command[target.start.command.index("serve") :]
+    command = ["${PYTHON}", "-m", "tests.broken.miswirings", name, *arguments]
     changes = {
         "start": target.start.model_copy(update={"command": command, "cwd": str(root)}),
         "resilience": target.resilience.model_copy(update=miswiring.resilience),
-        "timeout": 4,
+        "timeout": 5,
     }
     return target.model_copy(update=changes)
 

@@ -8,18 +8,18 @@ BOTH = (SEARCH, COUNT)
 MARKERS = ("system", "task_analysis_seat", "thread_type")
 
 
-async def refiltering(call, keep, fetch=1000, **changes):
+async def refiltering(call, keep, **changes):
     """Ask with these changes, then choose and page here. `keep` takes a thread's metadata."""
     asked = call.body
     found = await call.ask(
-        "POST", "/threads/search", asked | changes | {"limit": fetch, "offset": 0}
+        "POST", "/threads/search", asked | changes | {"limit": 1000, "offset": 0}
     )
     kept = [thread for thread in found.body if keep(thread["metadata"])]
     start = asked.get("offset", 0)
     return Answer(200, len(kept) if call.route == COUNT else kept[start:][: asked["limit"]])
 
 
-async def comparing(call, equal, fetch=1000):
+async def comparing(call, equal):
     """Match each condition by `equal(metadata, key, value)`."""
     wanted = dict(call.body.get("metadata", {}))
     mark = {key: wanted.pop(key) for key in ("threadproof",) if key in wanted}
@@ -27,7 +27,7 @@ async def comparing(call, equal, fetch=1000):
     def keep(metadata):
         return all(equal(metadata, key, value) for key, value in wanted.items())
 
-    return await refiltering(call, keep, fetch, metadata=mark)
+    return await refiltering(call, keep, metadata=mark)
 
 
 async def comparing_as(call, form):
@@ -110,7 +110,8 @@ async def reads_dots_as_a_path(call):
 
 @fault("filters.ids", on=BOTH)
 async def ids_match_in_any_case(call):
-    call.body["ids"] += [id.lower() for id in call.body["ids"]]
+    if ids := call.body.get("ids"):
+        ids += [id.lower() for id in ids]
     return await call.forward()
 
 
@@ -160,7 +161,7 @@ async def matching_titles(call, matches):
     part = call.body.pop("title", None)
     if part is None:
         return await call.forward()
-    return await refiltering(call, lambda metadata: matches(part, metadata.get("title") or ""))
+    return await refiltering(call, lambda metadata: matches(part, str(metadata.get("title") or "")))
 
 
 @fault("filters.title", on=BOTH)
@@ -183,11 +184,6 @@ async def drops_the_title_beside_a_status(call):
 @fault("filters.combined", on=SEARCH)
 async def drops_the_ids_on_later_pages(call):
     return await (ignoring(call, "ids") if call.body.get("offset") else call.forward())
-
-
-@fault("filters.scale.results", on=BOTH)
-async def filters_the_newest_thousand_in_python(call):
-    return await comparing_as(call, lambda value: value)
 
 
 @fault("filters.system.which", on=BOTH)

@@ -96,6 +96,30 @@ async def logout_keeps_the_token(call):
     return Answer(200, {"ok": True})
 
 
+@fault("accounts.logout", on="POST /logout")
+async def logout_ignores_the_api_key(call):
+    call.headers.pop("x-api-key", None)
+    return await call.forward()
+
+
+@fault("accounts.admin.isolated", on=STATE)
+async def the_admin_reads_any_state(call):
+    is_admin = (await call.ask("GET", "/me")).body["admin"]
+    return await (as_alice(call) if is_admin else call.forward())
+
+
+@fault("guests.filters", on=COUNT)
+async def counts_a_guests_system_threads(call):
+    call.body["include_system"] = await is_guest(call)
+    return await call.forward()
+
+
+@fault("guests.chat.sessions", on=CHAT)
+async def chat_ignores_the_token(call):
+    del call.body["token"]
+    return await call.forward()
+
+
 @fault("accounts.login.rate-limit", on=LOGIN)
 async def never_limits_guesses(call):
     if call.body["password"].startswith("wrong"):

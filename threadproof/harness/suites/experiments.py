@@ -51,11 +51,10 @@ class Experiments:
             except Exception as error:
                 findings.stopped_by = error
             findings.trace = list(check.trace)
-        unasked = findings.stopped_by or NotObservable(f"nothing was seen of {question}")
-        if verdict := findings.verdicts.get(question, unasked):
+        if verdict := findings.verdicts.get(question) or findings.stopped_by:
             raise verdict
-        if findings.stopped_by and not isinstance(findings.stopped_by, Verdict):
-            raise findings.stopped_by  # a fault of the harness is never hidden
+        if question not in findings.verdicts:
+            raise LookupError(f"the experiment has no finding on {question}")
 
 
 def _later(step: Exchange, seconds: float) -> Exchange:

@@ -7,17 +7,24 @@ from contextlib import suppress
 
 from threadproof.errors import TargetError
 from threadproof.harness.check import Check
-from threadproof.harness.client import Json, User
+from threadproof.harness.client import Json, Stream, User
 from threadproof.harness.client.user import LIVE, new_id, path_of
 from threadproof.harness.script import Script
 from threadproof.harness.server_process import Server
-from threadproof.harness.suites.core.stages import Staged, glimpse, new_word, reads_of, staged
+from threadproof.harness.suites.core.stages import (
+    Staged,
+    glimpse,
+    new_word,
+    reads_of,
+    require_seen,
+    settled,
+    staged,
+)
 from threadproof.harness.suites.credentials import cookie_guest, token_guest
 from threadproof.harness.suites.experiments import Findings
 from threadproof.harness.suites.stores import in_flight
 from threadproof.harness.verdicts import (
     NotObservable,
-    Unsupported,
     Violation,
     expect,
     expect_equal,
@@ -55,47 +62,51 @@ async def shorten_timeouts(check: Check) -> None:
 
 
 class Cutoff:
-    """Runs that are under way when something goes wrong."""
+    """Runs that are under way when something goes wrong: streamed, queued, in the background."""
 
     def __init__(self, user: User, seconds: int = RUN_SECONDS) -> None:
         self.user = user
-        self.runs: dict[str, str] = {}  # each with its thread
-        self.script = Script(new_word(), tokens=seconds * 10, pace=0.1)
         self.began = time.monotonic()
+        self.stream: Stream | None = None
+        self._script = Script(new_word(), tokens=seconds * 10, pace=0.1)
+        self._runs: dict[str, tuple[str, Script]] = {}  # each with its thread
 
     async def begin(self) -> None:
-        user = self.user
+        user, script = self.user, self._script
         streamed, background = await together(user.create_thread(), user.create_thread())
         self.began = time.monotonic()
-        stream = await user.stream(streamed, script=self.script, on_disconnect="continue")
-        self.runs[await stream.run_id()] = streamed
-        with suppress(Unsupported):
-            self.runs[await user.start(background, script=self.script)] = background
-        await stream.next_token()
+        self.stream = await user.stream(streamed, script=script, on_disconnect="continue")
+        self._runs[await self.stream.run_id()] = streamed, script
+        await self.stream.next_token()
+        for thread, next_script in ((background, script), (streamed, Script(new_word(), tokens=1))):
+            body = user.run_body(script=next_script, multitask_strategy="enqueue")
+            reply = await user.request("POST", path_of(thread, "/runs"), body)
+            if reply.succeeded:
+                self._runs[reply.object()["run_id"]] = thread, next_script
 
     async def expect_recovery(self) -> None:
         """Each run ends, truthfully, and its thread is free for the next."""
-        target = self.user.target
+        user, target = self.user, self.user.target
         allowed = target.resilience.recovery_seconds + RUN_SECONDS + target.timeout / 2
-        give_up = time.monotonic() + allowed
 
-        async def follow(run: str, thread: str) -> None:
-            while (record := await self.user.run(thread, run))["status"] in LIVE:
-                expect(time.monotonic() < give_up, f"the run to end within {allowed:g} s", record)
-                await asyncio.sleep(0.1)
-            if record["status"] == "success":
-                texts = await self.user.texts(thread)
-                expect(self.script.answer() in texts, "the answer of a successful run", texts)
-            await self.user.eventually(
-                lambda: self.user.get(thread),
-                lambda seen: seen["status"] != "busy",
-                "a free thread",
+        async def ends(run: str, thread: str, script: Script) -> None:
+            record = await user.eventually(
+                lambda: user.run(thread, run),
+                lambda seen: seen["status"] not in LIVE,
+                "the run to end",
+                allowed,
             )
-            word = new_word()
-            await self.user.chat(thread, word)
-            expect(word in await self.user.state_text(thread), "the next turn in the state", thread)
+            if record["status"] == "success" and script is self._script:
+                texts = await user.texts(thread)
+                expect(script.answer() in texts, "the answer of a successful run", texts)
 
-        await together(*(follow(run, thread) for run, thread in self.runs.items()))
+        async def takes_another(thread: str) -> None:
+            await settled(user, thread)
+            await user.chat(thread, word := new_word())
+            require_seen(user, word, await user.state(thread))
+
+        await together(*(ends(run, *rest) for run, rest in self._runs.items()))
+        await together(*map(takes_another, {thread for thread, _ in self._runs.values()}))
 
 
 class Writer:

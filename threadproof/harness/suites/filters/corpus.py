@@ -108,6 +108,8 @@ class Corpus:
         found: list[Json] = []
         while len(found) <= len(self.rows) + MOST_OTHER_THREADS:
             reply = await asker.request("POST", "/threads/search", {**body, "offset": len(found)})
+            if reply.status in REFUSALS and query.ids == []:
+                raise Unsupported("the server refuses an empty list of ids")
             refused = reply.status in REFUSALS and query.metadata
             if refused and (await asker.try_create(metadata=query.metadata)).refused:
                 raise Unsupported("the server neither stores nor searches for this value")
@@ -142,7 +144,7 @@ async def count_of(asker: User, body: dict[str, Any]) -> Any:
 
 def expect_in_order(found: list[Json], query: Query) -> None:
     column = query.sort_by or "updated_at"
-    values = [moment(t[column]) if column.endswith("_at") else t[column] for t in found]
+    values: list[Any] = [moment(t[column]) if column.endswith("_at") else t[column] for t in found]
     if column == "status":  # which status comes first is left open
         groups = [status for status, _ in groupby(values)]
         expect(len(groups) == len(set(groups)), "threads grouped by status", values)

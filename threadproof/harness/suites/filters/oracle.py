@@ -59,7 +59,7 @@ class Row:
     status: str = "idle"
 
     def matches(self, query: Query) -> bool:
-        title = self.metadata.get("title") or ""
+        title = str(self.metadata.get("title") or "")
         return (
             all(self.metadata.get(key) == value for key, value in query.metadata.items())
             and (query.ids is None or self.id in query.ids)

@@ -16,7 +16,8 @@ from threadproof.harness.verdicts import Unsupported, expect, expect_equal
 async def tell_apart(user: User, values: list[Any]) -> None:
     """Store each value on a thread of its own, then search for each."""
     corpus = Corpus()
-    await corpus.add_all(user, [{}, *({"value": value} for value in values)])
+    await corpus.add(user, {})
+    await corpus.add_all(user, ({"value": value} for value in values))
     await corpus.judge_all(user, (Query({"value": value}) for value in values))
 
 

@@ -54,7 +54,12 @@ async def test_order(check: Check, alice: User) -> None:
 @clause("filters.title", "`title` matches a literal part of metadata.title, in any case.")
 async def test_title(alice: User) -> None:
     corpus = Corpus()
-    decoys: list[Metadata] = [{}, {"title": None}, {"name": "report", "in": {"title": "report"}}]
+    decoys: list[Metadata] = [
+        {},
+        {"title": None},
+        {"title": 7},
+        {"name": "report", "in": {"title": "report"}},
+    ]
     await corpus.add_all(alice, [*({"title": title} for title in traps.TITLES), *decoys])
     await corpus.judge_all(
         alice,

@@ -4,6 +4,7 @@ from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import User
 from threadproof.harness.probes.tap import Tap, Traffic
+from threadproof.harness.suites.core.values import moment
 from threadproof.harness.suites.experiments import Experiments, Findings
 from threadproof.harness.suites.filters.corpus import Corpus, count_of
 from threadproof.harness.suites.filters.oracle import Metadata, Query
@@ -69,9 +70,11 @@ async def expect_last_page(user: User, corpus: Corpus, query: Query) -> None:
     expect_equal(await count_of(user, body), total, f"the count of {query}")
     paging = {"limit": 10, "offset": max(total - 3, 0)}
     page = (await user.request("POST", "/threads/search", body | paging)).ok().objects()
-    kinds = [thread["metadata"]["kind"] for thread in page]
-    expect_equal(len(kinds), min(total, 3), "the number of threads on the last page")
-    expect(set(kinds) <= {"needle"}, "the oldest threads on the last page", kinds)
+    expect_equal(len(page), min(total, 3), "the number of threads on the last page")
+    # Not simply the needles: on a coarse clock, they tie with the first of the hay.
+    oldest = max(moment(thread["updated_at"]) for thread in await user.search({"kind": "needle"}))
+    times = [thread["updated_at"] for thread in page]
+    expect(all(moment(time) <= oldest for time in times), f"threads as old as {oldest}", times)
 
 
 async def least_traffic(user: User, tap: Tap, request: Request) -> Traffic:

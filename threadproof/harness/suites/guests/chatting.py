@@ -23,6 +23,8 @@ class Chatter:
     async def begin(self, session: str, text: str, script: Script = BRIEF) -> Stream:
         message = script.message(text) if self._check.target.scripted else text
         body = {"message": message, "token": self._token, "session_id": session}
+        if self._token:
+            self._caller.http.cookies.clear()  # the token alone must say who this is
         stream = await self._caller.open("POST", path_to(self._check, "chat"), body)
         location = stream.reply.ok().headers.get("content-location", "")
         if self._owner and (thread := re.search(r"/threads/([^/]+)", location)):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from itertools import pairwise
+from typing import Any
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -21,9 +22,11 @@ from threadproof.harness.suites.core.stages import (
 )
 from threadproof.harness.suites.core.test_isolation import Victim, try_all, view
 from threadproof.harness.suites.credentials import cookie_guest, token_guest
-from threadproof.harness.suites.filters.corpus import count_of
+from threadproof.harness.suites.filters.corpus import Corpus, count_of
+from threadproof.harness.suites.filters.oracle import Query
 from threadproof.harness.suites.stores import in_flight
 from threadproof.harness.verdicts import (
+    NotObservable,
     Unproven,
     Violation,
     each,
@@ -78,7 +81,9 @@ async def test_issued(check: Check, alice: User) -> None:
     for cookies in forgeries:
         header = {"Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items())}
         check.deployment.keep_secret(*(value for value in cookies.values() if value not in claims))
-        reply = await check.user("forger", header).try_create()
+        reply = await (forger := check.user("forger", header)).try_create()
+        if not reply.succeeded:
+            forger.made.clear()
         known = [*threads, reply.object()["thread_id"]] if reply.succeeded else threads
         found = await check.user("copier", header).request("POST", "/threads/search", {})
         met = [thread for thread in known if thread in found.text]
@@ -107,6 +112,18 @@ async def test_same_api(check: Check, alice: User, secret: str) -> None:
     account, *others = await together(*(statuses(user) for user in (alice, *guests)))
     for seen in others:
         expect_equal(seen, account, "the statuses that an account gets")
+
+
+@clause("guests.filters", "A guest's searches follow the same rules as an account's.")
+async def test_filters(check: Check) -> None:
+    if "filters" not in check.target.profiles:
+        raise NotObservable("only the `filters` profile says what those rules are")
+    guest, corpus = await token_guest(check), Corpus()
+    values: list[Any] = [None, 1, True, "1", "a", "A ", [1], [1, 2], 2**64, 2**64 + 1]
+    others: list[dict[str, Any]] = [{"title": "Plan"}, {"system": 1}, {"thread_type": "scheduler"}]
+    await corpus.add_all(guest, [*({"value": value} for value in values), *others])
+    plain = [Query(page_size=5), Query(include_system=True), Query(title="plan")]
+    await corpus.judge_all(guest, [*plain, *(Query({"value": value}) for value in values)])
 
 
 @clause(

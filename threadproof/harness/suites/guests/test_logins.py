@@ -7,7 +7,8 @@ from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
 from threadproof.harness.client import Reply, User
 from threadproof.harness.client.user import new_id, path_of
-from threadproof.harness.suites.core.stages import Request, Staged, reads_of
+from threadproof.harness.suites.core.stages import Request, Staged, reads_of, staged
+from threadproof.harness.suites.core.test_isolation import expect_hidden
 from threadproof.harness.suites.credentials import (
     Password,
     at_origin,
@@ -106,7 +107,8 @@ async def test_token_headers(check: Check, secret: str) -> None:
             expect(thread in await reader.found(), "the thread, by the other header", "nothing")
             expect_equal(await reader.count(), await writer.count(), "the same count")
             expect_equal(await reader.texts(thread), await writer.texts(thread), "the same state")
-            await together(reader.get(thread), reader.history(thread), reader.runs(thread))
+            for user in (writer, reader):
+                await together(user.get(thread), user.history(thread), user.runs(thread))
             await reader.patch(thread, {"title": secret})
 
 
@@ -124,6 +126,13 @@ def guarded_routes(user: User, thread: str) -> list[Request]:
         *reads_of(Staged("new", thread, "", run=new_id())),
         Request("delete", "DELETE", base),
     ]
+
+
+async def try_reads(owner: User, requests: list[Request]) -> None:
+    """Fills any cache, and lets a later 404 be told from that of a missing route."""
+    for request in requests:
+        if request.method == "GET" or request.name in ("search", "count", "patch", "history"):
+            await owner.send(request.method, request.path, request.body)
 
 
 async def expect_unauthorised(check: Check, token: str, requests: list[Request]) -> None:
@@ -149,14 +158,14 @@ async def expect_unauthorised(check: Check, token: str, requests: list[Request])
 async def test_bad_token(check: Check, alice: User, secret: str) -> None:
     thread = await alice.create_thread()
     routes = guarded_routes(alice, thread)
-    for request in routes:  # so that a 404 from a route that exists is known for what it is
-        if request.method == "GET" or request.name in ("count", "patch", "history"):
-            await alice.send(request.method, request.path, request.body)
+    await try_reads(alice, routes)
     await expect_unauthorised(check, secret, routes)
     for good in (token_of_account(check, 0), await guest_token(check)):
         middle = len(good) // 2
         altered = good[:middle] + ("1" if good[middle] == "0" else "0") + good[middle + 1 :]
-        near = {altered, good[:-4], good + "0000", good.swapcase()} - {good}
+        near = {altered, good[:-4], good + "0000"}
+        if good not in (good.lower(), good.upper()):  # in hexadecimal, case need not matter
+            near.add(good.swapcase())
         check.deployment.keep_secret(*near)
         await together(*(expect_unauthorised(check, token, routes[:1]) for token in near))
     guest = await cookie_guest(check)
@@ -169,7 +178,7 @@ async def test_who_am_i(check: Check) -> None:
     known_password(check)
     accounts, path = check.deployment.users[:2], path_to(check, "me")
     for account in (*accounts, None):
-        caller = at_origin(check, "caller", account and account.headers)
+        caller = at_origin(check, "caller", account.headers if account else {})
         reply = await caller.request("GET", path)
         if account:
             reply.offered()
@@ -193,6 +202,17 @@ async def test_users(check: Check) -> None:
         expect(reply.refused, f"a 4xx for {name}", reply.status)
 
 
+@clause("accounts.admin.isolated", "An administrator can read no other account's thread either.")
+async def test_admin_isolated(check: Check, alice: User) -> None:
+    if check.deployment.admin is None:
+        raise NotObservable("this needs an admin in the target file")
+    if check.deployment.admin.name == check.deployment.users[0].name:
+        raise NotObservable("the first user is the admin")
+    admin = check.user("admin", check.deployment.admin.headers)
+    await expect_hidden(alice, admin, await staged(alice, "finished"))
+    expect_equal(await admin.found(), [], "the threads that the admin finds")
+
+
 @clause("accounts.stored-hashed", "Passwords are stored as argon2 hashes, and tokens hashed too.")
 async def test_stored_hashed(check: Check) -> None:
     deployment, given = check.deployment, known_password(check)
@@ -209,16 +229,25 @@ async def test_stored_hashed(check: Check) -> None:
 @clause("accounts.logout", "After a logout its token is a 401, and other accounts stay signed in.")
 async def test_logout(check: Check, bob: User) -> None:
     given = await spare_password(check)
-    token = token_in(check, await submit(check, "login", given))
-    await together(*(check.user("holder", headers).search() for headers in carriers(token)))
+    tokens = [token_in(check, await submit(check, "login", given)) for _ in range(2)]
+    owner = check.user("holder", bearer(tokens[0]))
+    routes = guarded_routes(owner, await owner.create_thread())
+    await try_reads(owner, routes)
+
+    async def leave(headers: dict[str, str]) -> Reply:
+        return await at_origin(check, "holder", headers).request("POST", path_to(check, "logout"))
+
     try:
-        leaving = at_origin(check, "holder", bearer(token))
-        (await leaving.request("POST", path_to(check, "logout"))).offered()
-        await expect_unauthorised(check, token, guarded_routes(bob, new_id())[:3])
+        # One by each header. A server may end all of an account's sessions at the first.
+        replies = await together(*(leave(carriers(t)[n]) for n, t in enumerate(tokens)))
+        min(replies, key=lambda reply: reply.status).offered()
+        await expect_unauthorised(check, tokens[0], routes)
+        await expect_unauthorised(check, tokens[1], routes[:1])
         await bob.search()
     finally:
+        owner.http.headers.update(bearer(token_in(check, await submit(check, "login", given))))
         if given.username == check.deployment.users[0].username:
-            check.deployment.sign_in()  # a server may end all of an account's sessions
+            check.deployment.sign_in()
 
 
 @clause("accounts.login.rate-limit", "Failed logins are rate-limited.")

@@ -16,6 +16,7 @@ from threadproof.harness.verdicts import NotObservable, expect, together
 async def user_id_of(check: Check, user: User) -> str:
     """As the server writes it into her checkpoints, or else her username."""
     await user.chat(thread := await user.create_thread())
+    await user.history(thread)  # so that a later 404 is not taken for a missing route
     metadata = (await user.state(thread)).get("metadata") or Json()
     if not (name := metadata.get("user_id") or check.deployment.users[0].username):
         raise NotObservable("this needs to know the first user's name on the server")
@@ -25,7 +26,8 @@ async def user_id_of(check: Check, user: User) -> str:
 @asynccontextmanager
 async def old_thread(check: Check, owner: User | None) -> AsyncIterator[Staged]:
     store, old = checkpoint_store(check), Staged("checkpoint-only", new_id(), new_word())
-    with planted(store, old.thread, owner and await user_id_of(check, owner), old.word):
+    user_id = await user_id_of(check, owner) if owner else None
+    with planted(store, old.thread, user_id, old.word):
         yield old
 
 

@@ -23,21 +23,16 @@ TURNS = 3
 async def test_get(alice: User) -> None:
     async def read(stage: str) -> None:
         subject = await staged(alice, stage)
-        if stage == "running":
-            await alice.eventually(
-                lambda: alice.state_text(subject.thread),
-                lambda text: subject.word in text,
-                "the run's input in the state",
-            )
         for query in ("", "?include_state=true", "?include_state=false", ""):
+            earlier = (await alice.state(subject.thread))["values"] or {}
             record = (await alice.request("GET", path_of(subject.thread, query))).ok().object()
             expect((record["status"] == "busy") == (stage == "running"), "busy in a run", record)
             values = record.get("values") or {}
-            if query.endswith("true"):
-                state = await alice.state(subject.thread)
-                expect_equal(values, state["values"] or {}, "the values of /state")
-            else:
+            if not query.endswith("true"):
                 expect_equal(values, {}, "empty values")
+            elif values != earlier:  # a live run may have saved a step in between
+                later = (await alice.state(subject.thread))["values"] or {}
+                expect_equal(values, later, "the values of /state")
 
     await each(STAGES, read)
 

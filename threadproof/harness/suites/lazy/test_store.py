@@ -46,13 +46,16 @@ async def while_held(check: Check, findings: Findings) -> None:
                 await promptly(check, f"{CREATES} creates while the store is held", *creates)
             with findings.on("business routes"):
                 await promptly(check, "the business routes", _business_routes(check, alice, thread))
-            early = [task.done() and task.result().succeeded for task in (writing, initializing)]
+            early = [task.result() for task in (writing, initializing) if task.done()]
+            wrote, initialized = (
+                t.done() and t.result().succeeded for t in (writing, initializing)
+            )
         await asyncio.wait((writing, initializing), timeout=check.target.timeout)
-    if early[0]:
+    if wrote or sum(reply.status < 500 for reply in early) == len(needy):
         findings.verdicts.clear()
         raise NotObservable("holding the checkpoint store does not stop this server's writes")
     with findings.on("initialize"):
-        expect(not early[1], "no success before the checkpoint is written", "success meanwhile")
+        expect(not initialized, "no success before the checkpoint is written", "success meanwhile")
 
 
 async def _initialize(user: User) -> Reply:

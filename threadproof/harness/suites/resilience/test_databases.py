@@ -99,6 +99,8 @@ async def live_through(check: Check, trouble: Trouble) -> None:
             if created.succeeded:
                 await alice.get(created.object()["thread_id"])
             await cutoff.expect_recovery()
+            if cutoff.stream:
+                await cutoff.stream.finish()
     except Violation:
         server_of(check).kill()  # it may never come round, and the next clause needs it
         await restart(check, check.target.resilience.env, alice)

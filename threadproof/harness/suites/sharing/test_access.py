@@ -1,5 +1,6 @@
 """What others may do with a shared thread: every route, for another account and for a guest."""
 
+from contextlib import suppress
 from typing import Any
 
 from threadproof.harness.check import Check
@@ -23,10 +24,10 @@ from threadproof.harness.suites.core.test_isolation import (
     try_all,
     view,
 )
-from threadproof.harness.suites.credentials import token_guest
+from threadproof.harness.suites.credentials import cookie_guest, token_guest
 from threadproof.harness.suites.filters.corpus import Corpus, count_of
 from threadproof.harness.suites.filters.oracle import Query, Row
-from threadproof.harness.verdicts import each, expect, expect_equal, together
+from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal, together
 
 RUN_READS = ("run", "run list")
 BLANKS: list[Any] = ["", " ", "\t\n", "\u00a0\u3000", "\x1c\x85", None]
@@ -135,7 +136,8 @@ async def test_blank(check: Check, alice: User, bob: User, secret: str) -> None:
     await corpus.judge_all(bob, (Query({key: blank}, marked=False) for blank in BLANKS))
 
     async def read(row: Row) -> None:
-        await alice.write_state(row.id, alice.target.input(secret))
+        with suppress(Unsupported):
+            await alice.write_state(row.id, alice.target.input(secret))
         await expect_private(bob, Staged("new", row.id, secret))
 
     await each(hers, read, lambda row: ascii(row.metadata))
@@ -163,12 +165,14 @@ async def test_follows_changes(check: Check, alice: User, bob: User, secret: str
 
 
 async def expect_not_found(asker: User, task: dict[str, str], subject: Staged, own: int) -> None:
-    bodies: list[dict[str, Any]] = [{}, {"include_system": True}, {"status": "idle"}]
-    for body in ({"metadata": task, **given} for given in bodies):
+    options: list[dict[str, Any]] = [{}, {"include_system": True}, {"status": "idle"}]
+    for body in ({"metadata": task, **given} for given in (*options, {"ids": [subject.thread]})):
         reply = await asker.request("POST", "/threads/search", body)
-        expect(subject.thread not in reply.text, f"no such thread for {asker.name}", str(reply))
+        found = reply.succeeded and subject.thread in reply.text
+        expect(not found, f"no such thread for {asker.name}", str(reply))
         if reply.succeeded:
-            expect_equal(await count_of(asker, body), own, f"{asker.name}'s count")
+            count = await count_of(asker, body)
+            expect_equal(count, 0 if "ids" in body else own, f"{asker.name}'s count")
 
 
 @clause("sharing.guests", "Guests neither see shared threads nor offer their own.")
@@ -176,17 +180,17 @@ async def test_guests(check: Check, alice: User, bob: User, secret: str) -> None
     task = {check.target.share_by: secret}
     hers = await shared(check, alice, secret)
     await expect_shown(bob, hers)
-    guests = [check.user("visitor", {})]
-    # A server without guests turns every visitor away, which shares nothing either.
-    admits_guests = (await guests[0].try_create()).succeeded
-    if admits_guests:
-        guests.append(await token_guest(check))
+    victim, guests = Victim(alice, hers, await view(alice, hers)), [check.user("visitor", {})]
+    if has_guests := "guests" in check.target.profiles:
+        guests = [await cookie_guest(check), await token_guest(check)]
     for guest in guests:
         await expect_hidden(alice, guest, hers)
         await expect_not_found(guest, task, hers, 0)
-    if admits_guests:
-        offering, other = guests
-        offered = await shared(check, offering, secret)
-        for asker, own in ((bob, 1), (other, 0)):
-            await expect_private(asker, offered)
-            await expect_not_found(asker, task, offered, own)
+    # With if_not_exists, a guest may rightly make a thread of its own under that id.
+    writes = [r for r in intrusions.writes(guests[0], hers) if "if_not_exists" not in r.name]
+    await try_all(guests[0], victim, writes)
+    if has_guests:
+        offered = await together(*(shared(check, guest, secret) for guest in guests))
+        for asker, subject in zip((bob, bob, *reversed(guests)), offered * 2, strict=True):
+            await expect_private(asker, subject)
+            await expect_not_found(asker, task, subject, 1)
