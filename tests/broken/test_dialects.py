@@ -4,8 +4,8 @@ import httpx
 import pytest
 
 from tests.broken import dialects
-from tests.broken.proxy import Call
 from threadproof.harness.clauses import select
+from threadproof.harness.client.user import RUN_ROUTES
 
 CORE = select(["core"])
 
@@ -43,6 +43,12 @@ def test_a_slow_and_roundabout_server(check_through, proxy):
     assert_blameless(check_through(dialects.roundabout, CORE), proxy, at_least=112)
 
 
+async def counting_runs(call):
+    starts_a_run = call.method == "POST" and call.path.endswith(RUN_ROUTES)
+    call.memory["runs"] = call.memory.get("runs", 0) + starts_a_run
+    return await call.forward()
+
+
 def test_one_user_and_an_ordinary_graph_on_a_shared_server(check_through, proxy):
     with httpx.Client(base_url=proxy.upstream, headers=proxy.alice, trust_env=False) as client:
 
@@ -53,10 +59,11 @@ def test_one_user_and_an_ordinary_graph_on_a_shared_server(check_through, proxy)
             client.post("/threads", json={"metadata": {"colour": "red", "topic": number}})
         before = threads()
 
-        session = check_through(Call.forward, CORE, users=1, probe_graph=False)
+        session = check_through(counting_runs, CORE, users=1, probe_graph=False)
 
         assert threads() == before
     assert_blameless(session, proxy, at_least=60)
+    assert proxy.memory["runs"] < 200  # each one is a paid call to a real model
     assert {outcome for id, outcome in outcomes(session).items() if "isolation" in id} == {
         "not-observable"
     }

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from threadproof.harness.check import Check
@@ -103,10 +104,13 @@ async def expect_text_kept(user: User, text: str) -> None:
     for state in (streamed, await user.state(thread), *(await user.history(thread))[:1]):
         expect_equal(texts_in(state), turn(text), "the messages")
     await user.get(thread)
-    await user.search()
+    with suppress(Unsupported):
+        await user.search()
+        waited = (await user.wait(thread)).object()
+        expect_equal(texts_in(Json(values=waited))[:2], turn(text), "the messages that wait gives")
 
 
-@clause("state.text", "A message's text is kept exactly, in the stream, the state and the history.")
+@clause("state.text", "A message's text is kept exactly, on every route that shows it.")
 async def test_text(alice: User, check: Check) -> None:
     check.needs_probe_graph()
     texts = (" é 漢 😀 e\u0301 \u2028 \u2029 \x85 \r\n\ndata: x\n\n <b>\\\"'", "long 漢" * 12_000)
