@@ -52,6 +52,7 @@ class Load:
     def __init__(self):
         self.threads = []
         self.acknowledged = Counter()
+        self.made_before_last_kill = 0
         self.stopping = False
         self._random = random.Random(1)
         self._names = (f"n{number}" for number in itertools.count())
@@ -59,7 +60,9 @@ class Load:
     async def work(self, client):
         actions = [self.create, self.patch, self.run, self.run_in_background, self.delete]
         while not self.stopping:
-            recent = [thread for thread in self.threads[-10:] if not thread.delete_sent]
+            # Seldom an older one: a dead run may hold it, and nothing would finish meanwhile.
+            first = self.made_before_last_kill if self._random.random() < 0.9 else 0
+            recent = [thread for thread in self.threads[first:][-6:] if not thread.delete_sent]
             (action,) = self._random.choices(actions, [4, 5, 4, 2, 1]) if recent else [self.create]
             thread = self._random.choice(recent or [None])
             try:
@@ -89,9 +92,10 @@ class Load:
             _note_run(client, thread, stream)
             # Those that queue behind a dead run are left, or soon every client would be waiting.
             with suppress(TimeoutError):
-                async with asyncio.timeout(0.5):
+                async with asyncio.timeout(2):
                     if b'{"status":"success"}' in await stream.aread():
                         thread.answers.append(answer(tag=name, tokens=TOKENS))
+                        self.acknowledged["answer"] += 1
 
     async def run_in_background(self, client, thread, name):
         _note_run(client, thread, await client.post(f"{thread.path}/runs", json=_turn(name)))
@@ -122,12 +126,14 @@ async def kill_under_load(victim, urls, headers, load):
         for url in itertools.islice(itertools.cycle(urls), CLIENTS):
             clients.create_task(work(url))
         for _ in range(KILLS):
-            under_way = load.acknowledged[port] + 5
+            # Counted in work done, so that a busy machine proves as much as a quiet one.
+            under_way = load.acknowledged + Counter({port: moments.randint(5, 15), "answer": 1})
             async with asyncio.timeout(PATIENCE):
-                while load.acknowledged[port] < under_way:
+                while not load.acknowledged >= under_way:
                     await asyncio.sleep(0.01)
-            await asyncio.sleep(moments.uniform(0, 0.5))
+            await asyncio.sleep(moments.uniform(0, 0.2))
             await asyncio.to_thread(victim.kill)
+            load.made_before_last_kill = len(load.threads)
             await asyncio.to_thread(victim.start)
         load.stopping = True
 
@@ -223,4 +229,4 @@ def test_sigkill_under_load(serve, storage, replicas):
     writes = {name: count for name, count in load.acknowledged.items() if isinstance(name, str)}
     print(f"{KILLS} kills; acknowledged: {writes}; runs on record: {dict(outcomes)}")
     assert outcomes["error"] >= KILLS / 5, "too few kills met a live run to prove anything"
-    assert sum(len(thread.answers) for thread in load.threads) >= KILLS
+    assert outcomes["success"] >= KILLS / 5

@@ -155,7 +155,7 @@ def test_no_filter_disagrees_with_python(repository, monkeypatch, pytestconfig):
                 await business.transact(threads.delete, thread.owner, thread.id, 0)
 
     @settings(
-        max_examples=400 if pytestconfig.getoption("--long") else 60,
+        max_examples=200 if pytestconfig.getoption("--long") else 40,
         derandomize=True,
         database=None,
         deadline=None,

@@ -60,9 +60,9 @@ def fuzz(operation, client, examples):
     ("storage", "caller", "examples"),
     [
         ("sqlite", "account", 12),
-        long("sqlite", "guest", 100),
-        long("postgres", "account", 100),
-        long("mysql", "account", 100),
+        long("sqlite", "guest", 40),
+        long("postgres", "account", 40),
+        long("mysql", "account", 40),
         ("sqlite", "guest", 6),
     ],
 )

@@ -6,9 +6,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from tests.reference.clients import (
+    PATIENCE,
     answer,
     async_http,
     contents,
@@ -79,15 +81,22 @@ async def longest_silence_during(deployment, disturbance):
 
 
 async def test_a_flood_of_logins_stalls_no_stream(running_reference):
-    async with async_http(running_reference.url) as client:
-        guesses = [{"username": f"nobody-{number}", "password": "wrong"} for number in range(230)]
-        started = time.monotonic()
-        flood = asyncio.gather(*(client.post("/login", json=guess) for guess in guesses))
+    def guess(number):
+        wrong = {"username": f"nobody-{number}", "password": "wrong"}
+        # With `verify`, each client would load the certificates, which plain HTTP has no use for.
+        url = f"{running_reference.url}/login"
+        return httpx.post(url, json=wrong, timeout=5 * PATIENCE, verify=False).status_code
 
-        silence = await longest_silence_during(running_reference, flood)
+    def flood():
+        with ThreadPoolExecutor(230) as threads:
+            return Counter(threads.map(guess, range(230)))
+
+    started, flooding = time.monotonic(), asyncio.create_task(asyncio.to_thread(flood))
+
+    silence = await longest_silence_during(running_reference, flooding)
 
     assert silence < (time.monotonic() - started) / 5
-    statuses = Counter(response.status_code for response in await flood)
+    statuses = await flooding
     assert statuses[401] >= 200 and set(statuses) <= {401, 429}
 
 
