@@ -13,7 +13,7 @@ from typing import Any, Literal
 from threadproof.errors import InputError
 
 SUITES = "threadproof.harness.suites"
-PROFILES = ("core", "lazy", "filters", "sharing", "guests", "resilience")
+
 
 Level = Literal["MUST", "SHOULD"]
 AsyncCheck = Callable[..., Coroutine[Any, Any, None]]
@@ -67,6 +67,9 @@ def clause_of(function: object) -> Clause | None:
 @functools.cache
 def catalogue() -> tuple[Clause, ...]:
     """Every packaged clause, in the order of the profiles and then of their files."""
+    # Imported here, because every pytest run on the machine loads this module through the plugin.
+    from threadproof.harness.target_model import PROFILES
+
     suites = importlib.import_module(SUITES)
     found = [
         known
