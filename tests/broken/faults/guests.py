@@ -76,6 +76,11 @@ async def takes_a_bad_token_for_a_guest(call):
     return await as_guest(call)
 
 
+@fault("accounts.behind-proxy", on=LOGIN)
+async def signs_in_direct_callers_only(call):
+    return refusal(403) if "x-forwarded-for" in call.headers else await call.forward()
+
+
 @fault("accounts.who-am-i", on="GET /me")
 async def remembers_the_first_caller(call):
     return Answer(200, call.memory.setdefault("me", (await call.forward()).body))

@@ -33,9 +33,11 @@ def at_origin(check: Check, name: str, headers: dict[str, str] | None = None) ->
     return check.user(name, headers or {}, origin_of(check.deployment.url))
 
 
-async def submit(check: Check, route: str, given: Password) -> Reply:
+async def submit(
+    check: Check, route: str, given: Password, headers: dict[str, str] | None = None
+) -> Reply:
     """Log in or register, as the target's [login] says."""
-    visitor, login = at_origin(check, "visitor"), check.target.login
+    visitor, login = at_origin(check, "visitor", headers), check.target.login
     check.deployment.keep_secret(given.password)
     if login and (login.encoding != "json" or login.csrf_path):
         raise NotObservable("this needs a login that takes JSON")

@@ -1,6 +1,7 @@
 """Threads whose contents the check knows, and the judging of searches over them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -97,8 +98,9 @@ class Corpus:
         ids = [thread["thread_id"] for thread in found]
         self._expect_members(asker, query, [i for i in ids if query.marked or i in self.rows])
         expect_in_order(found, query)
-        count = await count_of(asker, query.conditions(asker.scope))
-        expect_equal(count, len(found), f"the count of {query}")
+        await expect_count(
+            asker, query.conditions(asker.scope), len(found), f"the count of {query}"
+        )
         if query.page_size and len(found) <= len(self.rows):
             paged = await self._all_pages(asker, query, query.page_size)
             expect_equal([thread["thread_id"] for thread in paged], ids, f"the pages of {query}")
@@ -110,8 +112,8 @@ class Corpus:
             reply = await asker.request("POST", "/threads/search", {**body, "offset": len(found)})
             if reply.status in REFUSALS and query.ids == []:
                 raise Unsupported("the server refuses an empty list of ids")
-            refused = reply.status in REFUSALS and query.metadata
-            if refused and (await asker.try_create(metadata=query.metadata)).refused:
+            sought = query.metadata | {"title": query.title}
+            if reply.status in REFUSALS and (await asker.try_create(metadata=sought)).refused:
                 raise Unsupported("the server neither stores nor searches for this value")
             page = reply.ok().objects()
             expect(len(page) <= size, f"at most {size} threads on a page", len(page))
@@ -137,9 +139,11 @@ class Corpus:
         return f"{row.owner}'s {row.status} {thread!a} with {row.metadata!a}" if row else thread
 
 
-async def count_of(asker: User, body: dict[str, Any]) -> Any:
-    answer = (await asker.request("POST", "/threads/count", body)).ok().json()
-    return answer["count"] if isinstance(answer, Json) else answer
+async def expect_count(asker: User, body: dict[str, Any], wanted: int, what: str) -> None:
+    """A missing route fails `filters.combined` alone, so that it hides no other finding."""
+    with suppress(Unsupported):
+        answer = (await asker.request("POST", "/threads/count", body)).offered().json()
+        expect_equal(answer["count"] if isinstance(answer, Json) else answer, wanted, what)
 
 
 def expect_in_order(found: list[Json], query: Query) -> None:

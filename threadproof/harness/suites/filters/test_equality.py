@@ -24,7 +24,8 @@ async def tell_apart(user: User, values: list[Any]) -> None:
 @clause("filters.null", "A null filter matches a stored null and a missing key, and nothing else.")
 async def test_null(alice: User) -> None:
     corpus = Corpus()
-    documents = [{}, {"other": None}, {"other": 1}, *({"value": value} for value in traps.EMPTY)]
+    documents: list[dict[str, Any]] = [{}, {"other": None}, {"other": 1}]
+    documents += ({"value": value} for value in traps.EMPTY)
     ids = [row.id for row in await corpus.add_all(alice, documents)]
     await corpus.judge_all(
         alice,

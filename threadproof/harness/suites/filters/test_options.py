@@ -77,6 +77,7 @@ async def test_title(alice: User) -> None:
     "Metadata, status, ids, title, include_system, sorting and paging combine, and count agrees.",
 )
 async def test_combined(check: Check, alice: User) -> None:
+    (await alice.request("POST", "/threads/count", {"metadata": alice.scope})).ok()
     corpus, random = Corpus(), check.random
     families = (traps.EMPTY, traps.TYPES, traps.NUMBERS, traps.STRINGS, traps.NESTED)
     pools: dict[str, list[Any]] = {

@@ -6,7 +6,7 @@ from threadproof.harness.client import User
 from threadproof.harness.probes.tap import Tap, Traffic
 from threadproof.harness.suites.core.values import moment
 from threadproof.harness.suites.experiments import Experiments, Findings
-from threadproof.harness.suites.filters.corpus import Corpus, count_of
+from threadproof.harness.suites.filters.corpus import Corpus, expect_count
 from threadproof.harness.suites.filters.oracle import Metadata, Query
 from threadproof.harness.verdicts import NotObservable, each, expect, expect_equal
 
@@ -67,7 +67,7 @@ async def haystack(check: Check, findings: Findings) -> None:
 
 async def expect_last_page(user: User, corpus: Corpus, query: Query) -> None:
     total, body = len(corpus.expected(user, query)), query.conditions(user.scope)
-    expect_equal(await count_of(user, body), total, f"the count of {query}")
+    await expect_count(user, body, total, f"the count of {query}")
     paging = {"limit": 10, "offset": max(total - 3, 0)}
     page = (await user.request("POST", "/threads/search", body | paging)).ok().objects()
     expect_equal(len(page), min(total, 3), "the number of threads on the last page")

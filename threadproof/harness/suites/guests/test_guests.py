@@ -22,7 +22,7 @@ from threadproof.harness.suites.core.stages import (
 )
 from threadproof.harness.suites.core.test_isolation import Victim, try_all, view
 from threadproof.harness.suites.credentials import cookie_guest, token_guest
-from threadproof.harness.suites.filters.corpus import Corpus, count_of
+from threadproof.harness.suites.filters.corpus import Corpus, expect_count
 from threadproof.harness.suites.filters.oracle import Query
 from threadproof.harness.suites.stores import in_flight
 from threadproof.harness.verdicts import (
@@ -101,7 +101,7 @@ async def test_same_api(check: Check, alice: User, secret: str) -> None:
             require_seen(user, word, await user.history(thread))
         await user.patch(thread, {"title": secret})
         expect_equal(await user.found({"title": secret, "topic": subject.word}), [thread], "found")
-        expect_equal(await user.count({"title": secret}), 1, "the count")
+        await user.expect_count(1, {"title": secret})
         requests = [*reads_of(subject), *watches_of(subject)[:2]]
         seen = {request.name: (await glimpse(user, request)).status for request in requests}
         seen["copy"] = (await user.make(path_of(thread, "/copy"), None)).status
@@ -150,7 +150,8 @@ async def test_isolation(check: Check, alice: User) -> None:
         ):
             seen.expect_without(subject.word)
         topic = {"metadata": {"topic": subject.word}}
-        expect_equal([await count_of(user, topic) for user in pair], [1, 0], "their two counts")
+        for user, wanted in ((owner, 1), (other, 0)):
+            await expect_count(user, topic, wanted, f"{user.name}'s count")
         # With if_not_exists, the other may rightly make a thread of its own under that id.
         writes = [r for r in intrusions.writes(other, subject) if "if_not_exists" not in r.name]
         await try_all(other, victim, [*intrusions.stops(subject, new_id())[:5], *writes])

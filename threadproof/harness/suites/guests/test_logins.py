@@ -105,11 +105,20 @@ async def test_token_headers(check: Check, secret: str) -> None:
         for writer, reader in ((one, other), (other, one)):
             await writer.chat(thread := await writer.create_thread(), secret)
             expect(thread in await reader.found(), "the thread, by the other header", "nothing")
-            expect_equal(await reader.count(), await writer.count(), "the same count")
+            await reader.expect_count(len(await writer.found()))
             expect_equal(await reader.texts(thread), await writer.texts(thread), "the same state")
             for user in (writer, reader):
                 await together(user.get(thread), user.history(thread), user.runs(thread))
             await reader.patch(thread, {"title": secret})
+
+
+@clause("accounts.behind-proxy", "Login and streams work the same with a reverse proxy's headers.")
+async def test_behind_proxy(check: Check, alice: User) -> None:
+    forwarded = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "https", "Via": "1.1 gateway"}
+    token = token_in(check, await submit(check, "login", known_password(check), forwarded))
+    proxied = check.user("alice", forwarded | bearer(token))
+    direct, relayed = [await user.chat(await alice.create_thread()) for user in (alice, proxied)]
+    expect_equal(bool(relayed.answer), bool(direct.answer), "tokens, as without the proxy")
 
 
 def guarded_routes(user: User, thread: str) -> list[Request]:

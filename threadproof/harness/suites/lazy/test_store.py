@@ -70,7 +70,7 @@ async def _business_routes(check: Check, user: User, thread: str) -> None:
     await user.patch(thread, {"title": "Held"})
     await user.try_create(thread, if_exists="do_nothing")
     await user.search({"title": "Held"})
-    await user.count()
+    await user.expect_count(1, {"title": "Held"})
     with suppress(NotObservable):
         unthrottled(await submit(check, "login", known_password(check))).ok()
     admin = check.deployment.admin

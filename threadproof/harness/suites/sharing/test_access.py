@@ -25,7 +25,7 @@ from threadproof.harness.suites.core.test_isolation import (
     view,
 )
 from threadproof.harness.suites.credentials import cookie_guest, token_guest
-from threadproof.harness.suites.filters.corpus import Corpus, count_of
+from threadproof.harness.suites.filters.corpus import Corpus, expect_count
 from threadproof.harness.suites.filters.oracle import Query, Row
 from threadproof.harness.verdicts import Unsupported, each, expect, expect_equal, together
 
@@ -171,8 +171,7 @@ async def expect_not_found(asker: User, task: dict[str, str], subject: Staged, o
         found = reply.succeeded and subject.thread in reply.text
         expect(not found, f"no such thread for {asker.name}", str(reply))
         if reply.succeeded:
-            count = await count_of(asker, body)
-            expect_equal(count, 0 if "ids" in body else own, f"{asker.name}'s count")
+            await expect_count(asker, body, 0 if "ids" in body else own, f"{asker.name}'s count")
 
 
 @clause("sharing.guests", "Guests neither see shared threads nor offer their own.")
