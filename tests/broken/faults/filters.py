@@ -148,13 +148,13 @@ async def orders_by_creation(call):
 
 @fault("filters.order", on=SEARCH)
 async def breaks_ties_the_wrong_way(call):
-    def coarse(threads):
+    def tied_and_ascending(threads):
         if "sort_by" in call.body or "sort_order" in call.body:
             return threads
-        tied = [thread | {"updated_at": "2030-01-01T00:00:00+00:00"} for thread in threads]
+        tied = [thread | {"updated_at": "2030-01-01T00:00:00.000001+00:00"} for thread in threads]
         return sorted(tied, key=lambda thread: thread["thread_id"])
 
-    return await rewriting(call, coarse)
+    return await rewriting(call, tied_and_ascending)
 
 
 async def matching_titles(call, matches):

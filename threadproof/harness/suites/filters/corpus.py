@@ -160,6 +160,8 @@ def expect_in_order(found: list[Json], query: Query) -> None:
         holds = ascending if query.sort_order == "asc" else descending
     elif query.sort_by:
         holds = ascending or descending
+    elif not any(time.microsecond % 1000 for time in values):
+        holds = descending  # times that look tied may be shown more coarsely than they are kept
     else:
         keys = [(time, thread["thread_id"]) for time, thread in zip(values, found, strict=True)]
         holds = keys == sorted(keys, reverse=True)
