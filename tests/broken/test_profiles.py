@@ -7,9 +7,10 @@ import pytest
 from tests.broken import dialects
 from tests.broken.test_dialects import assert_blameless, outcomes
 from threadproof.harness.check import Session
-from threadproof.harness.clauses import PROFILES, select
+from threadproof.harness.clauses import select
 from threadproof.harness.runner import run_clauses
 from threadproof.harness.suites.filters.traps import WHITESPACE
+from threadproof.harness.target_model import PROFILES
 
 NEED_A_PROBE = [
     *("lazy.checkpoint-only", "lazy.timing.log", "lazy.create.store-*", "lazy.business-routes"),
