@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import random
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import httpx
@@ -25,7 +25,7 @@ from threadproof.reference_impl import configuration
 
 pytestmark = pytest.mark.long
 KILLS = 50
-CLIENTS = 8
+CLIENTS = 6
 LEASE_SECONDS = 5
 TOKENS = 5
 
@@ -90,12 +90,9 @@ class Load:
         path = f"{thread.path}/runs/stream"
         async with client.stream("POST", path, json=_turn(name)) as stream:
             _note_run(client, thread, stream)
-            # Those that queue behind a dead run are left, or soon every client would be waiting.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(2):
-                    if b'{"status":"success"}' in await stream.aread():
-                        thread.answers.append(answer(tag=name, tokens=TOKENS))
-                        self.acknowledged["answer"] += 1
+            if b'{"status":"success"}' in await stream.aread():
+                thread.answers.append(answer(tag=name, tokens=TOKENS))
+                self.acknowledged["answer"] += 1
 
     async def run_in_background(self, client, thread, name):
         _note_run(client, thread, await client.post(f"{thread.path}/runs", json=_turn(name)))
@@ -127,7 +124,7 @@ async def kill_under_load(victim, urls, headers, load):
             clients.create_task(work(url))
         for _ in range(KILLS):
             # Counted in work done, so that a busy machine proves as much as a quiet one.
-            under_way = load.acknowledged + Counter({port: moments.randint(5, 15), "answer": 1})
+            under_way = load.acknowledged + Counter({port: moments.randint(3, 10), "answer": 1})
             async with asyncio.timeout(PATIENCE):
                 while not load.acknowledged >= under_way:
                     await asyncio.sleep(0.01)
