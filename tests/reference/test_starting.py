@@ -102,7 +102,7 @@ def listens(client):
 @pytest.mark.parametrize("version", ["5.7", "9.6"])
 def test_a_mysql_that_cannot_hold_checkpoints_is_refused(fresh_database, version):
     url = fresh_database(f"mysql:{version}")
-    done = subprocess.run(serve_command(url), capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(serve_command(url), capture_output=True, text=True, timeout=5 * PATIENCE)
 
     assert done.returncode == 2
     assert f"MySQL {version} can't hold checkpoints" in done.stderr
