@@ -77,7 +77,7 @@ def load(
 class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         """Leaves typing to the settings. YAML would read the password 0123 as 83."""
-        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        tag = super().resolve(kind, value, implicit)
         guessed = tag.endswith((":int", ":float", ":bool", ":timestamp"))
         return self.DEFAULT_SCALAR_TAG if guessed else tag
 

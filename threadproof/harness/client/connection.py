@@ -1,7 +1,6 @@
 """One caller's HTTP connection: bounded in time and size, traced, and held to one origin."""
 
 import asyncio
-import functools
 import json
 import re
 import time
@@ -15,6 +14,7 @@ import httpx
 
 from threadproof.harness.client.reply import Reply
 from threadproof.harness.client.trace import Exchange
+from threadproof.harness.client.transport import Lanes
 from threadproof.harness.verdicts import NotObservable, Violation, expect
 
 MAX_ANSWER_BYTES = 32 * 2**20
@@ -27,7 +27,6 @@ _ID = re.compile(
     r"(/(?:threads|runs|state|assistants))/"
     r"(?!(?:search|count|prune|stream|wait|cancel|batch|checkpoint)(?:/|$))[^/]+"
 )
-_ssl_context = functools.cache(httpx.create_ssl_context)
 
 
 @dataclass
@@ -96,11 +95,7 @@ class Connection:
             headers={"Accept-Encoding": "gzip", **self.credentials},
             timeout=None,
             trust_env=False,
-            verify=_ssl_context(),
-            # An idle connection is dropped before any server would, so no request meets a dead one.
-            limits=httpx.Limits(
-                max_connections=None, max_keepalive_connections=12, keepalive_expiry=0.9
-            ),
+            transport=Lanes(),
         )
 
     async def send(
