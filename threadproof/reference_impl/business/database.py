@@ -51,7 +51,7 @@ class Database(ABC):
     async def close(self) -> None: ...
 
 
-def _in_transaction(connection: Connection, work: Callable[[Connection], T], tries: int = 5) -> T:
+def _in_transaction(connection: Connection, work: Callable[[Connection], T]) -> T:
     # SQLite has no row locks; taking its one write lock at once does their job.
     connection.exec_driver_sql(
         "BEGIN IMMEDIATE" if connection.dialect.name == "sqlite" else "BEGIN"
@@ -61,13 +61,20 @@ def _in_transaction(connection: Connection, work: Callable[[Connection], T], tri
     except (Refusal, exc.IntegrityError):
         connection.exec_driver_sql("ROLLBACK")
         raise
-    except exc.OperationalError as error:
-        # InnoDB can deadlock racing inserts and deletes of one id, and rolls one of them back.
-        if tries and error.orig and error.orig.args[0] == _DEADLOCK:
-            return _in_transaction(connection, work, tries - 1)
-        raise
     connection.exec_driver_sql("COMMIT")
     return result
+
+
+def _despite_deadlocks(
+    connection: Connection, work: Callable[[Connection], T], tries: int = 5
+) -> T:
+    """InnoDB can deadlock even a lone statement with a delete, and rolls one of them back."""
+    try:
+        return work(connection)
+    except exc.OperationalError as error:
+        if tries and error.orig and error.orig.args[0] == _DEADLOCK:
+            return _despite_deadlocks(connection, work, tries - 1)
+        raise
 
 
 class ServerDatabase(Database):
@@ -91,7 +98,7 @@ class ServerDatabase(Database):
         )
 
     async def _lend(self, work: Callable[[Connection], T], writes: bool) -> T:
-        return await self.pool.lend(work)
+        return await self.pool.lend(lambda connection: _despite_deadlocks(connection, work))
 
     async def maintain(self, work: Callable[[Connection], T]) -> T:
         return await self.pool.lend(work, patient=True)
