@@ -16,6 +16,10 @@ from threadproof.reference_impl.refusals import Refusal, Unavailable
 
 T = TypeVar("T")
 log = logging.getLogger("threadproof")
+# SQLAlchemy says goodbye even on a connection that was severed, and logs a traceback when it can't.
+logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool").addFilter(
+    lambda record: not record.getMessage().startswith("Exception terminating connection")
+)
 
 
 def unavailable(store: str, error: BaseException) -> Unavailable:
