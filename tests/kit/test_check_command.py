@@ -50,6 +50,7 @@ def test_the_users_pytest_settings_change_nothing(target_file, tmp_path):
     [
         ('known_failures = ["state.empty"]', 2, "state.empty", 1, "state.empty"),
         ('known_failures = ["state.emty"]', 2, "state.empty", 2, "did you mean 'state.empty'"),
+        ('known_failures = ["state.empty"]\nracy = ["state.empty"]', 2, "state.empty", 0, "PASSED"),
         ("", 2, "nothing", 2, "no clause is called 'nothing'"),
         ("", 1, "isolation.read", 2, "checked"),
         ('assistant = "missing"', 2, "state.turns", 2, "assistant"),

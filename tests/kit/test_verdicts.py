@@ -34,7 +34,7 @@ from threadproof.harness.verdicts import (
     ],
 )
 def test_how_a_check_ends_decides_its_outcome(error, known, outcome, blocks):
-    target = SimpleNamespace(name="t", known_failures={"a.b": ""} if known else {})
+    target = SimpleNamespace(name="t", racy=[], known_failures={"a.b": ""} if known else {})
 
     result = Session(target, None, 0).record(Clause("a.b", "", "MUST", "core", ""), error, None)
 

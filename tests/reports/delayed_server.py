@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import uvloop
+
 from tests.scenarios import stub_server
 
 

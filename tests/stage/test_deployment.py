@@ -11,7 +11,7 @@ from tests.stage.commands import THREADPROOF, processes_using
 from threadproof.errors import InputError
 from threadproof.harness.deployment import deploy
 from threadproof.harness.fetch import fetch
-from threadproof.harness.lifetime import Cleanup, Process
+from threadproof.harness.lifetime import Cleanup, Process, telling_line
 from threadproof.harness.target import reference_target, target_from
 
 
@@ -130,3 +130,12 @@ def test_an_interrupted_run_leaves_nothing(open_folder, tmp_path, moment, stop):
     assert run.returncode not in (0, 1)
     assert list(open_folder.iterdir()) == [], errors
     until(lambda: not processes_using(open_folder) and not psutil.wait_procs(started, 0)[1])
+
+
+def test_a_failed_start_is_told_by_its_exception_not_by_the_last_complaint():
+    output = (
+        "Traceback (most recent call last):\n  File 'graph.py'\nImportError: no module named x\n"
+        "[\x1b[31merror\x1b[0m] Application startup failed. Exiting.\n"
+    )
+    assert telling_line(output) == "ImportError: no module named x"
+    assert telling_line(output.splitlines()[-1]) == "[error] Application startup failed. Exiting."

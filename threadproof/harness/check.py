@@ -56,7 +56,7 @@ class Session:
         if clause.id in self.target.known_failures:
             if result.outcome == "fail":
                 result.outcome = "known-fail"
-            elif result.outcome == "pass":
+            elif result.outcome == "pass" and clause.id not in self.target.racy:
                 result.outcome, result.unexpected_pass = "fail", True
                 result.message = "This known failure now passes. Take it out of the target file."
         self.checks.append(result)

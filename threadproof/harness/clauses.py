@@ -106,5 +106,7 @@ def require_known(ids: Iterable[str], own: Iterable[Clause] = ()) -> None:
 
 
 def _suggestion(mistyped: str) -> str:
-    close = get_close_matches(mistyped, [known.id for known in catalogue()], n=1)
+    ids = [known.id for known in catalogue()]
+    areas = {id.partition(".")[0] for id in ids}
+    close = get_close_matches(mistyped, ids if "." in mistyped else areas, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""

@@ -36,7 +36,10 @@ def discover(url: str, headers: list[str], assistant: str | None, register: bool
     if not users:
         users = _users_to_log_in(url, guarded, register, found)
         if users is None:
-            found.notes.append("Without credentials, the assistant and profiles are guesses.")
+            found.notes.append(
+                "Without credentials, the assistant and profiles are guesses: "
+                "run init again with --header and --force."
+            )
             return found
     target = target_from({**found.keys, "users": users})
     accounts = [

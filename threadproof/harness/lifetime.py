@@ -1,6 +1,7 @@
 """Processes and folders that never outlive the harness, however it ends."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -187,9 +188,11 @@ def _alive(process: psutil.Process) -> bool:
 
 def telling_line(output: str) -> str:
     """The line of a failed program's output that most likely says why."""
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    plain = re.sub(r"\x1b\[[\d;]*m", "", output)
+    lines = [line.strip() for line in plain.splitlines() if line.strip()]
     # MySQL names the cause first and then aborts; most programs name it last.
     causes = [line for line in lines if "[ERROR]" in line or "FATAL:" in line][:1]
+    raised = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)][-1:]
     errors = [line for line in lines if "error" in line.lower()][-1:]
-    line = (causes or errors or lines or ["it printed nothing"])[-1]
+    line = (causes or raised or errors or lines or ["it printed nothing"])[-1]
     return "".join(character for character in line if character.isprintable())

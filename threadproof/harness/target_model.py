@@ -185,6 +185,7 @@ class Target(Section):
     probes: Probes = Probes()
     resilience: Resilience = Resilience()
     known_failures: dict[str, str] = {}  # clause id: why
+    racy: list[str] = []  # those known failures that the server gets through now and then
     budgets: list[Budget] = []
     folder: Path = Path()  # where relative paths start: the file's own folder
 
@@ -237,6 +238,8 @@ class Target(Section):
         everyone = [*self.users, *filter(None, [self.admin])]
         if self.login is None and any(user.username for user in everyone):
             raise ValueError("users with a username and password need a [login] section")
+        if unlisted := set(self.racy) - self.known_failures.keys():
+            raise ValueError(f"racy names {min(unlisted)!r}, which is not in known_failures")
         # Isolation checks would blame a correct server for showing a user their own threads.
         if any(user == other for at, user in enumerate(self.users) for other in self.users[:at]):
             raise ValueError("two [[users]] have the same credentials")

@@ -165,7 +165,8 @@ def _undecided(ratio: Ratio, margin: str) -> str:
         pairs = counted(len(ratio.pairs), "usable pair")
         needed = math.ceil(math.log2(2 / (1 - ratio.confidence)))
         return f"{wording.ratio_name(ratio)} has {pairs} and needs {needed}: run more pairs."
-    return f"Too noisy to tell: {_against_base(ratio)}, which spans the {margin}. Run more pairs."
+    spans = f"{_against_base(ratio)}, which spans the {margin}"
+    return f"Too noisy to tell: {spans}. It needs more pairs, or longer blocks."
 
 
 def _doubts(results: Results) -> Iterator[str]:

@@ -7,7 +7,7 @@ from threadproof.reports import wording
 from threadproof.reports.recording import Recording
 from threadproof.reports.results import Capacity
 from threadproof.scenarios.agenda import Item
-from threadproof.scenarios.runner import LoadSession
+from threadproof.scenarios.runner import Interrupted, LoadSession
 
 _PRECISION = 1.1  # the search ends when a rate that fails is this close to one that holds
 _LOWEST_RATE = 1.0
@@ -48,6 +48,7 @@ def find_capacity(
 ) -> None:
     scenario, budgets = item.scenario, item.budgets
     assert item.rate
+    rates_held: list[float] = []
 
     def attempt(rate: float) -> Step:
         length = max(seconds, item.seconds_needed(rate))
@@ -60,15 +61,22 @@ def find_capacity(
                 if budget.outcome == outcome:
                     name = wording.budget_name(budget.model_copy(update={"rate": rate}))
                     return Step(held, f"{name}: {budget.reason}")
+        rates_held.append(rate)
         return Step(True)
 
-    rate, limit = search(attempt, item.rate, highest)
-    run.results.capacities.append(
-        Capacity(
-            target=session.deployment.target.name,
-            scenario=scenario,
-            rate=rate,
-            limited_by=limit.reason,
-            conclusive=limit.held is not None,
+    def record(rate: float | None, limit: Step) -> None:
+        run.results.capacities.append(
+            Capacity(
+                target=session.deployment.target.name,
+                scenario=scenario,
+                rate=rate,
+                limited_by=limit.reason,
+                conclusive=limit.held is not None,
+            )
         )
-    )
+
+    try:
+        record(*search(attempt, item.rate, highest))
+    except Interrupted:
+        record(max(rates_held, default=None), Step(None, "it was interrupted"))
+        raise

@@ -80,4 +80,4 @@ async def test_delete_races_patches(alice: User) -> None:
         after = await alice.request("GET", path)
         expect(after.refused, "a 4xx for the deleted thread", str(after))
 
-    await each(range(4), race)
+    await each(range(4), race, "race {}".format)

@@ -170,7 +170,7 @@ async def test_paging(alice: User, check: Check) -> None:
         record = (await alice.try_create(metadata=metadata)).ok().object()
         records[record["thread_id"]] = record
 
-    await each(range(CROWD), create)
+    await each(range(CROWD), create, "thread {}".format)
     people = Population(alice, records)
     walks: list[tuple[Query, int]] = [
         ({}, 10),

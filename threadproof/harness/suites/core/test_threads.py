@@ -207,7 +207,7 @@ async def test_racing_patches(alice: User) -> None:
         await together(*(alice.patch(thread, {key: round}) for key in wanted))
         expect_metadata(await alice.get(thread), {**alice.scope, **wanted})
 
-    await each(range(3), race)
+    await each(range(3), race, "race {}".format)
 
 
 @clause("threads.patch.during-run", "Neither a run's start nor its end undoes a patch.")

@@ -47,7 +47,7 @@ async def two_replicas(check: Check, findings: Findings) -> None:
         with server_of(check).replica() as replica:
             there = check.user("alice", here.credentials, replica.url)
             with findings.on("one at a time"):
-                await each(range(RACES), lambda number: race(here, there, number))
+                await each(range(RACES), lambda number: race(here, there, number), "race {}".format)
                 second = await there.try_stream(thread, multitask_strategy="reject")
                 is_rejected = second.reply.refused or (await second.finish()).failed
                 expect(
