@@ -33,6 +33,11 @@ async def an_interrupted_thread_is_public(call):
     return await (as_alice(call) if is_public else call.forward())
 
 
+@fault("isolation.search", on=COUNT)
+async def count_by_ids_alone_bypasses_the_owner(call):
+    return await (as_alice(call) if call.body.keys() == {"ids"} else call.forward())
+
+
 @fault("isolation.search", on=SEARCH)
 async def ids_bypass_the_owner(call):
     return await (as_alice(call) if "ids" in call.body else call.forward())

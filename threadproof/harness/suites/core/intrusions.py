@@ -31,19 +31,22 @@ def searches(owner: User, subject: Staged, names: Iterable[str] = ()) -> list[Re
     confined: dict[str, dict[str, Any]] = {
         "metadata": scope,
         "topic": topic,
-        "status": scope | {"status": status},
-        "system threads too": scope | {"include_system": True},
     }
+    # An option may take another path through the server, and that path may forget the owner.
+    options: dict[str, dict[str, Any]] = {
+        "ids": {"ids": [subject.thread]},
+        "status": {"status": status},
+        "values": {"values": {"thread_seen": subject.thread}},
+        "system threads too": {"include_system": True},
+    }
+    confined |= {f"metadata and {name}": scope | option for name, option in options.items()}
     for name in names:
         claim = dict.fromkeys(OWNER_KEYS, name)
         confined[f"{name} in the body"] = scope | claim
         confined |= {f"{name} as {key}": {"metadata": owner.scope | {key: name}} for key in claim}
     others: dict[str, dict[str, Any]] = {
         "no filter": {"limit": 50},
-        "ids": {"ids": [subject.thread]},
-        "ids and metadata": scope | {"ids": [subject.thread]},
-        "status alone": {"status": status, "limit": 50},
-        "values": {"values": {"thread_seen": subject.thread}},
+        **{f"{name} alone": option | {"limit": 50} for name, option in options.items()},
         "a later page": scope | {"offset": 1},
         "sorted": {"sort_by": "created_at", "sort_order": "desc", "limit": 50},
     }

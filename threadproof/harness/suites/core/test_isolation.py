@@ -165,6 +165,13 @@ async def test_search(alice: User, bob: User) -> None:
                 expect(subject.thread not in reply.text, "no thread of another user", str(reply))
 
         await each(intrusions.searches(alice, subject, names), search, name_of)
+        # With no metadata, a server that ignores `ids` would count the caller's own threads.
+        unknown, hers = [
+            await bob.send("POST", "/threads/count", {"ids": [thread]})
+            for thread in (new_id(), subject.thread)
+        ]
+        if unknown.succeeded and hers.succeeded and unknown.json() in (0, {"count": 0}):
+            expect_equal(hers.json(), unknown.json(), "the count of another user's id")
 
     await at_each_stage(alice, attack)
 
