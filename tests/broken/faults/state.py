@@ -110,6 +110,11 @@ async def ignores_a_history_filter(call):
     return await ignoring(call, "metadata")
 
 
+@fault("history.metadata", on=HISTORY)
+async def filters_only_the_first_page_of_history(call):
+    return await (ignoring(call, "metadata") if "before" in call.body else call.forward())
+
+
 @fault("history.root-only", on=HISTORY)
 async def lists_subgraph_checkpoints(call):
     def mix_in(entries):

@@ -76,6 +76,11 @@ async def a_stream_hides_the_failure(call):
     return await each_event(call, lambda _, event: [event] * (event.name not in ("error", "end")))
 
 
+@fault("rejoin.outcome", on=REJOIN)
+async def a_rejoined_stream_lacks_the_error_event(call):
+    return await each_event(call, lambda _, event: [event] * (event.name != "error"))
+
+
 @fault("streams.next-run", on=STREAM)
 async def stays_locked_after_a_failure(call):
     if call.memory.pop(call.thread, None):

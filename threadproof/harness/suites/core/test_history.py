@@ -1,6 +1,7 @@
 """A thread's history of checkpoints."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from itertools import pairwise
 
 from threadproof.harness.check import Check
@@ -10,7 +11,7 @@ from threadproof.harness.client.user import messages_in, path_of, texts_in
 from threadproof.harness.script import Script
 from threadproof.harness.suites.core.stages import checkpoint_of, new_word, require_seen
 from threadproof.harness.suites.core.values import moment
-from threadproof.harness.verdicts import NotObservable, each, expect, expect_equal
+from threadproof.harness.verdicts import NotObservable, Unsupported, each, expect, expect_equal
 
 ReadPage = Callable[[str, int, Json | None], Awaitable[list[Json]]]
 
@@ -118,14 +119,31 @@ async def test_cursor_query(alice: User) -> None:
     await expect_pages(alice, read_page)
 
 
-@clause("history.metadata", "A metadata filter on history is applied, before the limit.")
+@clause(
+    "history.metadata", "A metadata filter on history is applied before the limit, on every page."
+)
 async def test_metadata_filter(alice: User) -> None:
-    thread, history = await conversation(alice, 2)
+    thread, history = await conversation(alice, 3)
     inputs = [entry for entry in history if (entry.get("metadata") or {}).get("source") == "input"]
     if not inputs:
         raise NotObservable("history entries do not show their source")
     found = await alice.history(thread, metadata={"source": "input"}, limit=len(inputs))
     expect_equal(ids_of(found), ids_of(inputs), "the checkpoints")
+
+    async def read_on(cursor: object) -> None:
+        # A shape of cursor that fails by itself is another clause's business.
+        plain = await alice.send("POST", path_of(thread, "/history"), {"before": cursor})
+        if not plain.succeeded or ids_of(inputs)[0] in ids_of(plain.objects()):
+            raise Unsupported("history can't be paged with this cursor")
+        rest = await alice.history(thread, metadata={"source": "input"}, before=cursor)
+        expect_equal(ids_of(rest), ids_of(inputs[1:]), "the checkpoints of the next page")
+
+    newest = checkpoint_of(inputs[0])
+    with suppress(Unsupported):
+        await each(
+            (newest, inputs[0].get("checkpoint"), {"configurable": {"checkpoint_id": newest}}),
+            read_on,
+        )
 
 
 @clause("history.root-only", "History leaves out the checkpoints of subgraphs.")

@@ -43,6 +43,10 @@ def expect_rest(stream: Stream, wanted: list[Event]) -> None:
     for position, (event, original) in enumerate(zip(got, rest, strict=False)):
         expect_equal(event, original, f"event {position + 1} of the rest")
     expect_equal(len(got), len(rest), "the number of remaining events")
+    # Clients raise on this event alone. Its wording may differ when it is replayed.
+    if any(event.mode == "error" for event in wanted):
+        errors = sum(event.mode == "error" for event in stream.events)
+        expect_equal(errors, 1, "the number of `error` events")
 
 
 async def rejoined(user: User, thread: str, run: str, seen: list[Event]) -> Stream:

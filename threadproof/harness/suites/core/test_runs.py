@@ -81,6 +81,9 @@ async def test_list(alice: User) -> None:
         "limit=3&offset=4": [],
         "status=success": [run for run in order if statuses[run] == "success"],
         "status=error&limit=1": [run for run in order if statuses[run] == "error"],
+        "status=success&limit=1&offset=1": [run for run in order if statuses[run] == "success"][
+            1:2
+        ],
         "status=running": [],
     }
 
