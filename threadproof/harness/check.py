@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
 
+import uvloop
+
 from threadproof.harness.clauses import Clause
 from threadproof.harness.client import User, trace
 from threadproof.harness.client.connection import Routes
@@ -107,7 +109,7 @@ class Check:
         # Never seeded: two runs with one seed must not find each other's threads.
         self._tag = secrets.token_hex(8)
         self._users: list[User] = []
-        self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = asyncio.Runner(loop_factory=uvloop.new_event_loop)
 
     def user(self, name: str, credentials: Mapping[str, str], url: str | None = None) -> User:
         """Any caller. With no credentials it is a visitor, who keeps the cookies it is given."""

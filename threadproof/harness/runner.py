@@ -1,5 +1,6 @@
 """Runs the packaged suites against a target, in a pytest run that nothing outside can configure."""
 
+import gc
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -58,6 +59,7 @@ def run_clauses(session: Session, clauses: Sequence[Clause]) -> None:
         *(clause.node for clause in clauses),
     ]
     output = io.StringIO()
+    gc.freeze()  # what was imported need not be walked by every collection
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(output):
         patch.delenv("PYTEST_ADDOPTS", raising=False)
         patch.delenv("PYTEST_PLUGINS", raising=False)

@@ -24,7 +24,7 @@ from threadproof.reference_impl.refusals import Conflict, Forbidden, Invalid, To
 from threadproof.reference_impl.settings import AccountSettings, is_loopback
 
 ADMIN = BUILT_IN_PASSWORD = "admin"
-TOKEN_CACHE_SECONDS = 1.0
+TOKEN_CACHE_SECONDS = 0.5
 FAILURES_PER_MINUTE = 10  # for one name from one address
 _MOST_WAITING_LOGINS = 200
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,64}")

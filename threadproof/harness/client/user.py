@@ -304,12 +304,13 @@ class User(Connection):
         await asyncio.gather(*self._making, return_exceptions=True)
         await self.hang_up()
         waiting, left = list(self.made), []
+        runs_asked = " ".join(e.url for e in self._trace if e.method == "POST" and "/runs" in e.url)
 
         async def work() -> None:
             while waiting:
                 thread = waiting.pop()
                 try:
-                    await self._remove(thread)
+                    await self._remove(thread, has_run=f"{thread}/runs" in runs_asked)
                 except (Violation, NotObservable):
                     left.append(thread)
                 self.made.discard(thread)
@@ -317,9 +318,9 @@ class User(Connection):
         await together(*(work() for _ in range(4)))
         return left
 
-    async def _remove(self, thread: str) -> None:
+    async def _remove(self, thread: str, has_run: bool) -> None:
         # Some servers refuse to delete a busy thread, and others would leave its run going.
-        if any(e.method == "POST" and f"{thread}/runs" in e.url for e in self._trace):
+        if has_run:
             with suppress(Violation):
                 listed = await self.send("GET", path_of(thread, "/runs?limit=100"))
                 for run in listed.objects() if listed.succeeded else []:
