@@ -4,6 +4,7 @@ python -m benchmarks.baselines eager,contended serve --port 8000 ...
 """
 
 import json
+import os
 import sys
 import threading
 import time
@@ -19,7 +20,7 @@ from threadproof.reference_impl.routes import threads as thread_routes
 
 
 def checkpoint_url():
-    return urls.parse(sys.argv[sys.argv.index("--checkpointer") + 1])
+    return urls.parse(os.environ["THREADPROOF_CHECKPOINTER__CONNECTION_STRING"])
 
 
 def eager():

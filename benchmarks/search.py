@@ -64,7 +64,7 @@ async def seed(url, size):
 
 def serve(cleanup, url, *swapped):
     target = side("server", "sqlite", swapped=swapped)
-    command = [url if word == "${DATABASE_URL}" else word for word in target.start.command]
+    command = [*target.start.command, "--database", url]
     start = target.start.model_copy(update={"command": command})
     alice = User(username="alice", password="the same on every server")
     deployed = deploy(target.model_copy(update={"start": start, "users": [alice]}))

@@ -19,8 +19,8 @@ PAIRS = 8
 def side(name, storage="postgres", *, swapped=(), delay_ms=0):
     """The reference, with the parts named in `swapped` replaced as baselines.py says."""
     target = reference_target(storage)
-    python, _, _, *arguments = target.start.command
-    command = [python, "-m", "benchmarks.baselines", ",".join(swapped), *arguments]
+    arguments = target.start.command[target.start.command.index("serve") :]
+    command = ["${PYTHON}", "-m", "benchmarks.baselines", ",".join(swapped), *arguments]
     start = {"command": command, "cwd": str(ROOT), "database_delay_ms": delay_ms}
     return target.model_copy(update={"name": name, "start": target.start.model_copy(update=start)})
 

@@ -40,7 +40,8 @@ def guests(run, delay):
     account = side(f"account, {delay} ms", delay_ms=delay)
     as_guest = {"name": f"guest, {delay} ms", "login": Login(path="/guest", token_field="token")}
     # Each "user" signs in by asking for a guest's token, and must have room for a whole block.
-    roomy = account.start.model_copy(update={"env": {"THREADPROOF_GUESTS__MEMORY_MB": "4096"}})
+    env = account.start.env | {"THREADPROOF_GUESTS__MEMORY_MB": "4096"}
+    roomy = account.start.model_copy(update={"env": env})
     guest = account.model_copy(update={**as_guest, "admin": None, "start": roomy})
     compare(run, account, guest, ["create", "first-token"])
 
