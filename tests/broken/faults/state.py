@@ -61,6 +61,13 @@ async def ignores_checkpoint_id(call):
     return await ignoring(call, "checkpoint_id")
 
 
+@fault("state.command", on=STREAM)
+async def a_resume_loses_its_update(call):
+    if "resume" in call.body.get("command", {}):
+        call.body["command"].pop("update", None)
+    return await call.forward()
+
+
 @fault("state.interrupt", on=STREAM)
 async def resumes_with_text(call):
     if "command" in call.body:

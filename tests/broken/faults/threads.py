@@ -219,6 +219,12 @@ async def a_slow_patch_is_an_upsert(call):
     return await call.forward()
 
 
+@fault("threads.delete.race", on="DELETE /threads/{id}")
+async def the_loser_of_two_deletes_crashes(call):
+    answer = await call.forward()
+    return answer if answer.ok else refusal(500)
+
+
 @fault("threads.copy.running", on=GET)
 async def a_copy_inherits_busy(call):
     return await editing(call, lambda thread: thread.update(status="busy"))

@@ -1,8 +1,10 @@
 """A delete removes everything, for good."""
 
+from itertools import product
+
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
-from threadproof.harness.client import User
+from threadproof.harness.client import Json, User
 from threadproof.harness.client.user import path_of
 from threadproof.harness.suites.core.reuse import delete_mid_run, expect_empty, expect_forgotten
 from threadproof.harness.suites.core.stages import AT_REST, require_seen, staged
@@ -71,13 +73,25 @@ async def test_delete_during_run(alice: User) -> None:
     await each(("at once", "later"), lambda reused: delete_mid_run(alice, alice, reused))
 
 
-@clause("threads.delete.race", "A patch that races a delete does not bring the thread back.")
-async def test_delete_races_patches(alice: User) -> None:
-    async def race(round: int) -> None:
-        path = path_of(thread := await alice.create_thread())
-        patches = [alice.request("PATCH", path, {"metadata": {"a": n}}) for n in range(4)]
-        await together(*patches[:round], alice.delete(thread), *patches[round:])
+@clause(
+    "threads.delete.race", "What races a delete gets no 5xx, and does not bring the thread back."
+)
+async def test_delete_races(alice: User) -> None:
+    rivals: dict[str, tuple[str, str, Json | None]] = {
+        "patches": ("PATCH", "", {"metadata": {"a": 1}}),
+        "deletes": ("DELETE", "", None),
+        "reads": ("GET", "/state", None),
+    }
+
+    async def race(case: tuple[str, int]) -> None:
+        (method, route, body), ahead = rivals[case[0]], case[1]
+        path = path_of(await alice.create_thread())
+        racing = [alice.request(method, path + route, body) for _ in range(4)]
+        racing.insert(ahead, alice.request("DELETE", path))
+        replies = await together(*racing)
+        deletes = replies if method == "DELETE" else [replies[ahead]]
+        next((reply for reply in deletes if reply.succeeded), deletes[0]).offered()
         after = await alice.request("GET", path)
         expect(after.refused, "a 4xx for the deleted thread", str(after))
 
-    await each(range(4), race, "race {}".format)
+    await each(product(rivals, range(4)), race, lambda case: f"{case[0]}, {case[1]} sent first")

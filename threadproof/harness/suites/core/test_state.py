@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from threadproof.harness.check import Check
@@ -241,15 +242,45 @@ async def test_interrupt(alice: User, check: Check) -> None:
     await each([*cases, *((7, 0, route) for route in RUN_ROUTES[1:])], pause_and_resume)
 
 
-@clause("state.breakpoint", "`interrupt_before` stops ahead of that node, and a run continues it.")
+@clause("state.command", "Every part of a command is applied: `resume`, `update` and `goto`.")
+async def test_command(alice: User, check: Check) -> None:
+    check.needs_probe_graph()
+
+    async def command(case: tuple[str, str]) -> None:
+        (part, route), thread, word = case, await alice.create_thread(), new_word()
+        script = Script(tag=word, tokens=2, interrupt=int(part == "resume"))
+        await alice.chat(thread, "ask", script)
+        await settled(alice, thread)
+        given = {"resume": "yes"} if part == "resume" else {"goto": "answer"}
+        await alice.turn_by(
+            route, thread, input=None, command={**given, "update": {"recalled": [word]}}
+        )
+        state = await alice.state(thread)
+        expect_equal(state["values"].get("recalled"), [word], "the value of the update")
+        answers = texts_in(state).count(script.answer())
+        expect_equal(answers, 1 if part == "resume" else 2, "the number of answers")
+
+    await each(product(("resume", "goto"), RUN_ROUTES), command)
+
+
+@clause(
+    "state.breakpoint", "`interrupt_before` and `interrupt_after` stop there, and a run goes on."
+)
 async def test_breakpoint(alice: User, check: Check) -> None:
     check.needs_probe_graph()
-    thread = await alice.create_thread()
-    await alice.chat(thread, "ask", interrupt_before=["answer"])
-    state = await alice.state(thread)
-    expect_equal((state["next"], texts_in(state)), (["answer"], turn("ask")[:1]), "next, messages")
-    await alice.chat(thread, input=None, checkpoint=state["checkpoint"])
-    expect_equal(await alice.texts(thread), turn("ask"), "the messages")
+    script = Script(tokens=3, block=0.001)  # goes through the node `block`, then `answer`
+
+    async def stop(case: tuple[tuple[str, str], str]) -> None:
+        ((option, node), route), thread = case, await alice.create_thread()
+        await alice.turn_by(route, thread, "ask", script, **{option: [node]})
+        state, whole = await alice.state(thread), turn("ask", script)
+        expect_equal((state["next"], texts_in(state)), (["answer"], whole[:1]), "next, messages")
+        await settled(alice, thread)
+        await alice.chat(thread, input=None, checkpoint=state["checkpoint"])
+        expect_equal(await alice.texts(thread), whole, "the messages")
+
+    stops = (("interrupt_before", "answer"), ("interrupt_after", "block"))
+    await each(product(stops, RUN_ROUTES), stop)
 
 
 @clause("state.subgraph", "A subgraph's answer is kept, and its events carry their namespace.")
