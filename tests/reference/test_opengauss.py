@@ -28,7 +28,9 @@ def test_with_the_extra(tmp_path):
     checks = Path(__file__).with_name("opengauss_checks.py")
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run([python, "-m", "pip", *install, f"{ROOT}[opengauss]"], check=True)
+    subprocess.run(
+        [python, "-m", "pip", *install, f"{ROOT}[opengauss]", "pytest-asyncio"], check=True
+    )
     # The second file shows that the whole server works on that older SQLAlchemy.
     subprocess.run(
         [python, "-m", "pytest", "-q", checks, checks.with_name("test_remote_graph.py")], check=True

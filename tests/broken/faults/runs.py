@@ -163,3 +163,8 @@ async def the_last_writer_wins(call):
 @fault("multitask.other-threads", on=STREAM)
 async def one_run_for_each_user(call):
     return refusal(409) if nth(call, 2) else await call.forward()
+
+
+@fault("multitask.enqueue", on="GET /threads/{id}/runs/{id}/join")
+async def joining_a_queued_run_answers_at_once(call):
+    return await call.ask("GET", f"/threads/{call.thread}/state")

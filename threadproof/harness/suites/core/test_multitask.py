@@ -1,6 +1,7 @@
 """Two runs on one thread."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -16,6 +17,7 @@ from threadproof.harness.suites.core.stages import (
     staged,
 )
 from threadproof.harness.verdicts import (
+    Unsupported,
     each,
     expect,
     expect_equal,
@@ -56,6 +58,29 @@ async def test_reject(alice: User, check: Check) -> None:
     await on_every_route(reject)
 
 
+async def follow_queued(user: User, thread: str, run: str, script: Script) -> None:
+    """Joining a run that waits its turn waits too, and then gives that run's own result."""
+
+    async def join() -> None:
+        with suppress(Unsupported):
+            joined = await user.join(thread, run)
+            expect_equal(
+                (await user.run(thread, run))["status"], "success", "a joined run's status"
+            )
+            if joined.body:
+                require_seen(user, script.answer(), joined.json())
+
+    async def join_stream() -> None:
+        stream = await user.rejoin(thread, run)
+        if stream.reply.succeeded:
+            await stream.finish()
+            status = (await user.run(thread, run))["status"]
+            expect(status != "pending", "a stream that lasts as long as its run", status)
+            expect(script.answer().endswith(stream.answer), "its own tokens", stream.answer)
+
+    await together(join(), join_stream())
+
+
 @clause("multitask.enqueue", "Under `enqueue`, runs wait their turn, in order, and all are kept.")
 async def test_enqueue(alice: User) -> None:
     async def attempt(route: str, last: Script, seconds: float) -> None:
@@ -65,7 +90,11 @@ async def test_enqueue(alice: User) -> None:
         await stream.next_token()
         queued = await alice.stream(thread, middle.tag, middle, multitask_strategy="enqueue")
         require_overlap(stream, seconds * 0.9)
-        (await second_run(alice, thread, route, last, "enqueue")).accepted()
+
+        async def enqueue_last() -> None:
+            (await second_run(alice, thread, route, last, "enqueue")).accepted()
+
+        await together(enqueue_last(), follow_queued(alice, thread, await queued.run_id(), middle))
         for run, script in ((stream, first), (queued, middle)):
             expect_equal((await run.finish()).answer, script.answer(), "the run's own tokens")
             expect_equal(await alice.outcome(thread, await run.run_id()), "success", "its status")

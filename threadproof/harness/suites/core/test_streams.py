@@ -123,9 +123,11 @@ def expect_growing(texts: list[str], script: Script, run: Stream) -> None:
 
 @clause("streams.live", "Tokens arrive as they are made: no buffer or compression holds them back.")
 async def test_tokens_are_live(alice: User) -> None:
-    async def attempt(way: str, mode: str, pace: float) -> None:
-        script = Script(tokens=4, delay=pace, pace=pace)
-        stream = await opened(alice, way, script, stream_mode=[mode, "values"])
+    async def attempt(way: str, mode: str, source: str, pace: float) -> None:
+        nested = source == "a subgraph"
+        script = Script(tokens=4, delay=pace, pace=pace, subgraph=int(nested))
+        options = {"stream_subgraphs": True} if nested else {}
+        stream = await opened(alice, way, script, stream_mode=[mode, "values"], **options)
         arrivals = []
         while script.text_tokens()[-1] not in await stream.next_token():
             arrivals.append(time.monotonic())
@@ -134,7 +136,9 @@ async def test_tokens_are_live(alice: User) -> None:
             seen = f"gaps of {[round(gap, 2) for gap in gaps]} s"
             raise Unproven(Violation(f"4 tokens, {pace} s apart", seen))
 
-    cases = [*((way, "messages-tuple") for way in WAYS), ("on a thread", "messages")]
+    sources = ["the graph", "a subgraph"] if alice.target.probe_graph else ["the graph"]
+    cases = [(way, "messages-tuple", source) for way in WAYS for source in sources]
+    cases.append(("on a thread", "messages", "the graph"))
     await each(cases, lambda c: with_growing_window(lambda s: attempt(*c, s), (0.1, 0.5, 2.0)))
 
 
