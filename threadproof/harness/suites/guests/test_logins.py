@@ -108,7 +108,9 @@ async def test_token_headers(check: Check, secret: str) -> None:
             await reader.expect_count(len(await writer.found()))
             expect_equal(await reader.texts(thread), await writer.texts(thread), "the same state")
             for user in (writer, reader):
-                await together(user.get(thread), user.history(thread), user.runs(thread))
+                reads = (user.get, user.state, user.history, user.runs)
+                seen = [await read(thread) for read in reads]
+                expect(token not in str(seen), "no credential in what is stored", "the token")
             await reader.patch(thread, {"title": secret})
 
 
