@@ -1,3 +1,5 @@
+import asyncio
+
 from tests.broken.proxy import Answer, refusal
 from tests.broken.registry import fault
 from tests.broken.tricks import (
@@ -118,6 +120,19 @@ async def a_run_dies_with_the_wait_for_it(call):
             call.query = {"wait": "1"}
             await call.forward()
     return answer
+
+
+@fault("runs.disconnect.wait-cancel", on=WAIT, timeout=3, heartbeat=0.1)
+async def a_wait_never_cancels_on_disconnect(call):
+    call.path = call.path.removesuffix("/wait")
+    await ignoring(call, "on_disconnect")
+
+    async def white_space():
+        while True:
+            yield b"\n"
+            await asyncio.sleep(0.05)
+
+    return Answer(chunks=white_space())
 
 
 @fault("runs.disconnect.continue", on=STREAM)

@@ -1,7 +1,6 @@
 """Stopping a run: by request, or by hanging up."""
 
 import asyncio
-from contextlib import suppress
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -20,6 +19,7 @@ from threadproof.harness.suites.core.stages import (
     staged,
 )
 from threadproof.harness.verdicts import (
+    NotObservable,
     Unproven,
     Violation,
     each,
@@ -138,23 +138,42 @@ async def test_disconnect_cancels(alice: User) -> None:
     await each(("in mid-answer", "in silence"), hang_up)
 
 
+async def leave_a_wait(user: User, on_disconnect: str, linger: float) -> tuple[str, str, bool]:
+    """Hang up in mid-run. Gives the thread, the run, and whether the answer had begun."""
+    thread = await user.create_thread()
+    body = user.run_body(script=ENDLESS, on_disconnect=on_disconnect)
+    opening = asyncio.create_task(user.open("POST", path_of(thread, "/runs/wait"), body))
+
+    async def running() -> list[str]:
+        if opening.done():
+            opening.result().reply.accepted()
+        return [run["run_id"] for run in await user.runs(thread) if run["status"] == "running"]
+
+    try:
+        run, *_ = await user.eventually(running, bool, "the run to start")
+        begun, _ = await asyncio.wait([opening], timeout=linger)
+    finally:
+        opening.cancel()
+        await asyncio.gather(opening, return_exceptions=True)
+    await user.hang_up()
+    return thread, run, bool(begun)
+
+
 @clause("runs.disconnect.wait", "With `on_disconnect: continue`, a run outlives a wait for it.")
 async def test_disconnect_from_wait(alice: User) -> None:
-    # `cancel` is not judged here: a gateway need not pass on a hang-up while it awaits an answer.
-    thread = await alice.create_thread()
-    waiting = asyncio.create_task(alice.wait(thread, script=ENDLESS, on_disconnect="continue"))
-    try:
-        await alice.eventually(
-            lambda: alice.runs(thread),
-            lambda runs: waiting.done() or any(run["status"] == "running" for run in runs),
-            "the run to start",
-        )
-    finally:
-        waiting.cancel()
-        with suppress(asyncio.CancelledError):
-            await waiting
+    thread, run, _ = await leave_a_wait(alice, "continue", linger=0)
     await asyncio.sleep(0.2)
-    expect_equal([run["status"] for run in await alice.runs(thread)], ["running"], "the run")
+    expect_equal((await alice.run(thread, run))["status"], "running", "the run's status")
+
+
+@clause("runs.disconnect.wait-cancel", "With `on_disconnect: cancel`, leaving a wait stops a run.")
+async def test_disconnect_from_wait_cancels(alice: User) -> None:
+    thread, run, answer_had_begun = await leave_a_wait(alice, "cancel", linger=1)
+    if not answer_had_begun:
+        await asyncio.sleep(1)
+        if (await alice.run(thread, run))["status"] in LIVE:
+            raise NotObservable("no answer had begun, so a gateway may have hidden the hang-up")
+    await expect_stop(alice, thread, run, in_silence=True)
 
 
 @clause("runs.disconnect.continue", "With `on_disconnect: continue`, the run outlives its readers.")

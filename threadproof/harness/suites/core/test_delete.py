@@ -4,7 +4,7 @@ from itertools import product
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
-from threadproof.harness.client import Json, User
+from threadproof.harness.client import User
 from threadproof.harness.client.user import path_of
 from threadproof.harness.suites.core.reuse import delete_mid_run, expect_empty, expect_forgotten
 from threadproof.harness.suites.core.stages import AT_REST, require_seen, staged
@@ -77,7 +77,7 @@ async def test_delete_during_run(alice: User) -> None:
     "threads.delete.race", "What races a delete gets no 5xx, and does not bring the thread back."
 )
 async def test_delete_races(alice: User) -> None:
-    rivals: dict[str, tuple[str, str, Json | None]] = {
+    rivals: dict[str, tuple[str, str, object]] = {
         "patches": ("PATCH", "", {"metadata": {"a": 1}}),
         "deletes": ("DELETE", "", None),
         "reads": ("GET", "/state", None),

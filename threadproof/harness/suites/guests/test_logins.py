@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import product
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -208,8 +209,9 @@ async def test_users(check: Check) -> None:
     expect(listed.json(), "a list of users", str(listed))
     leaked = any(word in listed.text for word in ("$argon2", *check.deployment.secrets))
     expect(not leaked, "no password, hash or token in the list", "one of them")
-    for name, headers in (("alice", check.deployment.users[0].headers), ("visitor", {})):
-        reply = await at_origin(check, name, headers).request("GET", path)
+    others = {"alice": check.deployment.users[0].headers, "visitor": {}}
+    for (name, headers), query in product(others.items(), ("", "?limit=5", "?limit=5&offset=1")):
+        reply = await at_origin(check, name, headers).request("GET", path + query)
         expect(reply.refused, f"a 4xx for {name}", reply.status)
 
 
