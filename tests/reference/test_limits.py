@@ -125,3 +125,19 @@ async def test_live_runs_and_replays(tmp_path, monkeypatch):
             (await client.post("/runs", json=HANGS)).raise_for_status()
         assert_names(await client.post("/runs", json=HANGS), limits.LIVE_RUNS)
         await service.drain()
+
+
+def test_copies_count_towards_a_guests_limit(serve):
+    with (
+        serve("sqlite", guests__memory_mb=2) as server,
+        http(server, guest_headers(server)) as guest,
+    ):
+        path = "/threads/" + guest.post("/threads").json()["thread_id"]
+        for _ in range(20):
+            guest.post(f"{path}/runs/wait", json={"input": says(tokens=1)}).raise_for_status()
+
+        copies = [guest.post(f"{path}/copy") for _ in range(10)]
+
+    assert copies[0].is_success
+    assert copies[-1].status_code == 429
+    assert "0.5 MB" in copies[-1].text

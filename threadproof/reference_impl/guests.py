@@ -77,7 +77,7 @@ class _Guest:
         def meter(size: int) -> None:
             charge(self, size)
 
-        self.backend = MemoryBackend(_MeteredSerializer(meter), _MeteredStore(meter))
+        self.backend = _MeteredBackend(meter)
 
 
 class Guests:
