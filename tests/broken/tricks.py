@@ -1,7 +1,6 @@
 """Moves that many faults share."""
 
 import asyncio
-import json
 
 from tests.broken.proxy import Answer
 
@@ -82,10 +81,6 @@ def leaves(value, change):
     if isinstance(value, dict):
         return {key: leaves(item, change) for key, item in value.items()}
     return [leaves(item, change) for item in value] if isinstance(value, list) else change(value)
-
-
-def with_data(event, data):
-    return event._replace(data=json.dumps(data).encode())
 
 
 def nth(call, every):

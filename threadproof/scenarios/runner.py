@@ -269,11 +269,3 @@ class LoadSession:
     def _tell(self, note: str) -> None:
         if not self._quiet:
             print(note, file=sys.stderr)
-
-
-def run_load(
-    deployment: Deployment, folder: Path, scenario: str, *, seed: int = 0, **block: Any
-) -> Load:
-    """One block in a session of its own. `block` is as for `LoadSession.run`."""
-    with LoadSession(deployment, folder, seed=seed) as session:
-        return session.run(scenario, **block)

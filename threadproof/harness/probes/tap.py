@@ -19,7 +19,6 @@ from threadproof.harness.lifetime import LOOPBACK
 class Traffic:
     connections: int = 0  # opened, or tried while the database was down
     round_trips: int = 0  # times that the server spoke first, or after the database had
-    bytes_to_database: int = 0
     bytes_from_database: int = 0
 
     def __sub__(self, earlier: "Traffic") -> "Traffic":
@@ -164,7 +163,6 @@ class Tap:
         link.awaiting_answer = asking
         self._traffic.round_trips += begins_round_trip
         if asking:
-            self._traffic.bytes_to_database += len(data)
             for heard in self._overheard.values():
                 heard += data
         else:
