@@ -31,7 +31,7 @@ def main():
         os.environ["THREADPROOF_POSTGRES_URL"] = server.address.url
         for part in sys.argv[1:] or PARTS:
             for scenarios, clients, workload in PARTS[part]:
-                label = f"{part}, {clients} clients"
+                label = f"{part}, {clients} at once"
                 named = [s.model_copy(update={"name": f"{s.name} ({label})"}) for s in sides]
                 compare(run, *named, scenarios, clients=clients, seconds=1.5, **workload)
         run.finish()

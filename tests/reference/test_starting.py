@@ -1,5 +1,6 @@
 """Starting: on a missing database, beside another replica, or not at all and with the reason."""
 
+import asyncio
 import secrets
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from dataclasses import replace
 import httpx
 import pytest
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect
+from sqlalchemy import Connection, func, inspect, select
 
 from tests.reference.clients import PATIENCE, answer, contents, eventually, long, says
 from threadproof.errors import DatabaseError, InputError
@@ -211,3 +212,17 @@ async def test_a_newer_schema_is_refused(fresh_database):
     with pytest.raises(DatabaseError, match="9999, from a newer Threadproof"):
         async with started(url):
             pass
+
+
+async def test_slow_statements_overflow_the_pool_and_quick_ones_wait(fresh_database, monkeypatch):
+    async with started(fresh_database("postgres"), database__pool_size="2") as service:
+
+        async def backends_used(seconds):
+            statement = select(func.pg_backend_pid(), func.pg_sleep(seconds))
+            calls = [service.durable.database.run(Connection.scalar, statement) for _ in range(4)]
+            return set(await asyncio.gather(*calls))
+
+        slow = await backends_used(1)
+        assert len(slow) == 4
+        monkeypatch.setattr("threadproof.reference_impl.pool._SECONDS_BEFORE_OVERFLOW", PATIENCE)
+        assert await backends_used(0) < slow

@@ -15,6 +15,7 @@ from threadproof.reference_impl.drivers import Driver
 from threadproof.reference_impl.refusals import Refusal, Unavailable
 
 T = TypeVar("T")
+_SECONDS_BEFORE_OVERFLOW = 0.1
 log = logging.getLogger("threadproof")
 # SQLAlchemy says goodbye even on a connection that was severed, and logs a traceback when it can't.
 logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool").addFilter(
@@ -37,6 +38,7 @@ class Pool:
         self._driver = driver
         self._deadline = deadline
         self._pool_timeout = pool_timeout
+        self._kept = asyncio.Semaphore(sizes["pool_size"])
         self._idle: WeakSet[Any] = WeakSet()
         ours: tuple[type[Exception], ...] = (OSError, exc.TimeoutError, exc.DBAPIError)
         self._failures = ours + driver.errors
@@ -54,6 +56,7 @@ class Pool:
 
     async def lend(self, work: Callable[[Connection], T], *, patient: bool = False) -> T:
         """Runs `work` on the event loop, in one greenlet. `patient` work has no deadline."""
+        has_kept_one = await self._await_kept_connection()
         try:
             async with asyncio.timeout(self._pool_timeout) as waiting:
                 return await greenlet_spawn(self._lend, work, waiting, patient)
@@ -61,6 +64,18 @@ class Pool:
             raise
         except self._failures as error:
             raise unavailable(self._name, error) from error
+        finally:
+            if has_kept_one:
+                self._kept.release()
+
+    async def _await_kept_connection(self) -> bool:
+        """An overflow connection is closed after one use, and costs more than a short wait."""
+        if not self._kept.locked():
+            return await self._kept.acquire()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_BEFORE_OVERFLOW):
+                return await self._kept.acquire()
+        return False
 
     def _lend(self, work: Callable[[Connection], T], waiting: asyncio.Timeout, patient: bool) -> T:
         with self._live_connection() as connection:

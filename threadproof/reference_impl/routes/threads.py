@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.types import StateUpdate
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.background import BackgroundTask
 from starlette.responses import Response
 
 from threadproof.reference_impl import clock, graphs, jsontext, limits
@@ -88,14 +89,21 @@ async def create_thread(call: Call, body: ThreadCreate) -> Response:
     thread = await realm.create(new, keep_existing, seed, phases)
 
     times = phases.milliseconds.items()
+    timing = ", ".join(f"{phase};dur={duration:.2f}" for phase, duration in times)
+    response = reply(thread_json(thread), headers={"server-timing": timing})
+    checkpointer = realm.backend_of(thread.owner).kind if seed else "deferred"
+    response.background = BackgroundTask(_log_timing, realm.database.kind, checkpointer, phases)
+    return response
+
+
+async def _log_timing(metadata_store: str, checkpointer: str, phases: Phases) -> None:
+    """Async, or Starlette would hand it to a thread."""
     log.info(
         "GATEWAY_OPERATION_TIMING operation=thread_create metadata_store=%s checkpointer=%s %s",
-        realm.database.kind,
-        realm.backend_of(thread.owner).kind if seed else "deferred",
-        " ".join(f"{phase}_ms={duration:.2f}" for phase, duration in times),
+        metadata_store,
+        checkpointer,
+        " ".join(f"{phase}_ms={duration:.2f}" for phase, duration in phases.milliseconds.items()),
     )
-    timing = ", ".join(f"{phase};dur={duration:.2f}" for phase, duration in times)
-    return reply(thread_json(thread), headers={"server-timing": timing})
 
 
 def _seed(call: Call, body: ThreadCreate, thread_id: str) -> Seed | None:
