@@ -222,7 +222,6 @@ async def test_slow_statements_overflow_the_pool_and_quick_ones_wait(fresh_datab
             calls = [service.durable.database.run(Connection.scalar, statement) for _ in range(4)]
             return set(await asyncio.gather(*calls))
 
-        slow = await backends_used(1)
-        assert len(slow) == 4
+        assert len(await backends_used(1)) == 4
         monkeypatch.setattr("threadproof.reference_impl.pool._SECONDS_BEFORE_OVERFLOW", PATIENCE)
-        assert await backends_used(0) < slow
+        assert len(await backends_used(0)) <= 2
