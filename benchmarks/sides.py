@@ -31,7 +31,7 @@ def compare(run, base, candidate, scenarios, *, clients=1, seconds=0.75, **workl
         scenarios=scenarios,
         rate=None,
         clients=clients,
-        pairs=PAIRS,
+        pairs=PAIRS if len(scenarios) < 3 else PAIRS + 2,  # more measures, a stricter confidence
         seconds=seconds,
         warmup=0.25,
         margin=0.1,
@@ -46,15 +46,13 @@ def compare(run, base, candidate, scenarios, *, clients=1, seconds=0.75, **workl
 
 def print_table(run, metrics=None):
     """The main ratios as Markdown. Above 1, the candidate is slower, or for a rate, quicker."""
-    print(
-        "| Base | Candidate | Measure | Base | Candidate | Ratio (interval) |\n" + "|---" * 6 + "|"
-    )
+    print("| Base | Candidate | Measure | Base | Candidate | Ratio (range of the pairs) |")
+    print("|---" * 6 + "|")
     for compared in run.results.comparisons:
         for r in compared.ratios:
-            if r.low and (r.required or (r.metric in (metrics or ()) and r.statistic == "p50")):
-                figures = (
-                    f"{r.base:.4g} | {r.candidate:.4g} | {r.ratio:.3g} ({r.low:.3g}-{r.high:.3g})"
-                )
+            if r.pairs and (r.required or (r.metric in (metrics or ()) and r.statistic == "p50")):
+                interval = f"{min(r.pairs):.3g}-{max(r.pairs):.3g}"
+                figures = f"{r.base:.4g} | {r.candidate:.4g} | {r.ratio:.3g} ({interval})"
                 measure = f"{r.scenario}: {r.metric} {r.statistic}"
                 print(f"| {compared.base} | {compared.candidate} | {measure} | {figures} |")
         for doubt in compared.doubts:
