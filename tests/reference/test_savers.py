@@ -4,11 +4,11 @@ import secrets
 from collections import defaultdict
 
 import pytest
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 
 from tests.reference.clients import long
-from threadproof.harness.databases.connection import execute
+from threadproof.harness.databases.connection import cursor_on, execute
 from threadproof.harness.databases.storage import Address
 from threadproof.reference_impl import configuration
 from threadproof.reference_impl.checkpoints.durable import open_backend
@@ -69,3 +69,31 @@ async def test_conformance_under_the_other_accepted_collations(fresh_database, c
     url = fresh_database("mysql")
     execute(Address.parse(url), f"ALTER DATABASE COLLATE {collation}")
     await assert_conforms(url)
+
+
+@pytest.mark.long
+async def test_mysql_reads_only_the_values_of_the_checkpoint_that_is_asked_for(fresh_database):
+    url = fresh_database("mysql")
+    backend = open_backend(
+        configuration.load(checkpointer=url, environment={}).settings.checkpointer
+    )
+    saver, config = ThreadSaver(backend, "long"), {"configurable": {"thread_id": "long"}}
+    config["configurable"]["checkpoint_ns"] = ""
+
+    def rows_walked():
+        with cursor_on(Address.parse(url)) as cursor:
+            cursor.execute("SHOW GLOBAL STATUS LIKE 'Handler_read_next'")
+            return int(cursor.fetchone()[1])
+
+    try:
+        for turn in range(1000):  # 300 MB, which is more than the buffer pool holds
+            versions = {"large": f"{turn:08}", "small": f"{turn:08}"}
+            values = {"large": [turn, bytes(300_000)], "small": [turn]}
+            saved = {**empty_checkpoint(), "channel_values": values, "channel_versions": versions}
+            await saver.aput(config, saved, {}, versions)
+        execute(Address.parse(url), "ANALYZE TABLE checkpoints, checkpoint_blobs")
+        before = rows_walked()
+        assert (await saver.aget_tuple(config)).checkpoint["channel_values"] == values
+        assert rows_walked() - before < 100
+    finally:
+        await backend.close()

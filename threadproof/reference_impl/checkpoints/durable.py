@@ -51,10 +51,11 @@ def _classes(kind: str) -> tuple[Any, Any]:
 
         return AsyncPostgresSaver, AsyncPostgresStore
     if kind == "mysql":
-        from langgraph.checkpoint.mysql.aio import AIOMySQLSaver
         from langgraph.store.mysql.aio import AIOMySQLStore
 
-        return AIOMySQLSaver, AIOMySQLStore
+        from threadproof.reference_impl.checkpoints.mysql import MySQLSaver
+
+        return MySQLSaver, AIOMySQLStore
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
     from langgraph.store.sqlite.aio import AsyncSqliteStore
 
