@@ -1,5 +1,12 @@
 """Splits the tests in two: the quick ones that CI runs, and the long ones behind --long."""
 
+import signal
+
+
+def pytest_configure():
+    # A shell ignores Ctrl-C in its background jobs. The commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long checks instead")

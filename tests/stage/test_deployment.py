@@ -111,8 +111,6 @@ def test_an_interrupted_run_leaves_nothing(open_folder, tmp_path, moment, stop):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        # A test run in the background would otherwise pass on that it ignores SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         try:
             until(lambda: run.poll() is not None or MOMENTS[moment](open_folder, run))
