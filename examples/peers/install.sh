@@ -1,15 +1,13 @@
 #!/bin/sh
 # Installs each peer in a virtual environment of its own: install.sh FOLDER
-# PYTHON names an interpreter that has Threadproof, which fetches the Python 3.12 that Aegra needs.
+# PYTHON names the interpreter for them.
 set -e
 peers=${1:?give the folder to install into}
-bin=$("${PYTHON:-python3}" -c 'from threadproof.harness.conda import conda_bin
-print(conda_bin("python=3.12", "pip"))')
 
 install() {
     name=$1
     shift
-    "$bin/python" -m venv "$peers/$name"
+    "${PYTHON:-python3}" -m venv "$peers/$name"
     "$peers/$name/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@"
 }
 

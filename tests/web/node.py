@@ -17,13 +17,13 @@ def _has_recent_node():
     if not (shutil.which("node") and shutil.which("npm")):
         return False
     version = subprocess.check_output(["node", "-p", "process.versions.node"], text=True)
-    return tuple(map(int, version.split(".")[:2])) >= (20, 19)
+    return int(version.split(".")[0]) >= 26
 
 
 @cache
 def environment():
     """Variables under which `node`, `npm` and `tsc` run."""
-    fetched = [] if _has_recent_node() else [conda_bin("nodejs=22")]
+    fetched = [] if _has_recent_node() else [conda_bin("nodejs=26")]
     folders = [HERE / "node_modules" / ".bin", *fetched, os.environ["PATH"]]
     env = {**os.environ, "PATH": os.pathsep.join(map(str, folders))}
     subprocess.run(

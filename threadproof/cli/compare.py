@@ -97,7 +97,7 @@ def compare(
         raise typer.Exit(run.finish())
 
 
-def _targets(side: str, db: str | None) -> "list[Target]":
+def _targets(side: str, db: str | None) -> list[Target]:
     from threadproof.harness.target import targets_for
 
     name, _, storage = side.partition(":")

@@ -34,7 +34,7 @@ def migrate(
     print("Copied and verified: " + ", ".join(f"{counts[name]} {name}" for name in shown) + ".")
 
 
-def _settings(side: str, checkpointer: str | None) -> "Settings":
+def _settings(side: str, checkpointer: str | None) -> Settings:
     from threadproof.reference_impl import configuration
 
     is_url = "://" in side

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
@@ -20,8 +20,6 @@ from threadproof.harness.lifetime import uninterrupted
 from threadproof.harness.target import Target
 from threadproof.harness.verdicts import NotObservable, Unsupported, Violation, together
 from threadproof.reports import results
-
-T = TypeVar("T")
 
 # Every request has its own deadline. This one only bounds a check that loops.
 TIMEOUTS_PER_CHECK = 60
@@ -39,7 +37,7 @@ class Session:
     routes: Routes = field(default_factory=Routes)
 
     def record(
-        self, clause: Clause, error: BaseException | None, check: "Check | None"
+        self, clause: Clause, error: BaseException | None, check: Check | None
     ) -> results.Check:
         result = results.Check(
             clause=clause.id,
@@ -137,7 +135,7 @@ class Check:
         if not self.target.probe_graph:
             raise NotObservable("this needs the probe graph")
 
-    def run(self, test: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, test: Coroutine[Any, Any, T]) -> T:
         loop = self._loop.get_loop()
         task = loop.create_task(asyncio.wait_for(test, self.target.timeout * TIMEOUTS_PER_CHECK))
         # Ctrl-C cancels the check at an await, so that no request is torn, and is raised after.

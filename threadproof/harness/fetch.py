@@ -32,7 +32,7 @@ class Answer:
         """None where the body is not JSON."""
         try:
             return json.loads(self.body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
     def cookies(self) -> dict[str, str]:

@@ -70,7 +70,7 @@ class Server:
         self._process = self._launch()
 
     @contextmanager
-    def replica(self) -> Iterator["Server"]:
+    def replica(self) -> Iterator[Server]:
         """A second process on the same databases and data, and on a port of its own."""
         if not self.can_replicate:
             raise InputError(f"a second {self._target.name} needs start.replicas and ${{PORT}}")

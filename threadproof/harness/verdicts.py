@@ -4,10 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-Case = TypeVar("Case")
+from typing import Any
 
 SHOWN_CHARACTERS = 1500
 CASES_AT_ONCE = 8
@@ -60,7 +57,7 @@ def expect_equal(received: object, expected: object, what: str) -> None:
         raise Violation(f"{what}: {shown(expected)}", received)
 
 
-async def together(*steps: Coroutine[Any, Any, T]) -> list[T]:
+async def together[T](*steps: Coroutine[Any, Any, T]) -> list[T]:
     """Run steps at once. The first to fail stops the others."""
     try:
         async with asyncio.TaskGroup() as group:
@@ -70,7 +67,7 @@ async def together(*steps: Coroutine[Any, Any, T]) -> list[T]:
     return [task.result() for task in tasks]
 
 
-async def each(
+async def each[Case](
     cases: Iterable[Case],
     judge: Callable[[Case], Awaitable[object]],
     name: Callable[[Case], str] = shown,
@@ -104,7 +101,7 @@ async def each(
         raise unjudged[0] if unjudged else NotObservable("there was no case to judge")
 
 
-async def with_growing_window(
+async def with_growing_window[T](
     attempt: Callable[[float], Awaitable[T]], windows: Iterable[float] = (0.25, 1.0, 3.0, 8.0)
 ) -> T:
     """Give `attempt` a number of seconds to work in, and more each time that it raises Unproven.

@@ -70,7 +70,7 @@ class _MeteredBackend(MemoryBackend):
 
 
 class _Guest:
-    def __init__(self, charge: Callable[["_Guest", int], None]) -> None:
+    def __init__(self, charge: Callable[[_Guest, int], None]) -> None:
         self.size = 0
         self.last_seen = time.monotonic()
 

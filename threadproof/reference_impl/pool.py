@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 from sqlalchemy import Connection, exc
@@ -14,7 +14,6 @@ from sqlalchemy.util import greenlet_spawn
 from threadproof.reference_impl.drivers import Driver
 from threadproof.reference_impl.refusals import Refusal, Unavailable
 
-T = TypeVar("T")
 _SECONDS_BEFORE_OVERFLOW = 0.1
 log = logging.getLogger("threadproof")
 # SQLAlchemy says goodbye even on a connection that was severed, and logs a traceback when it can't.
@@ -54,7 +53,7 @@ class Pool:
             **sizes,
         )
 
-    async def lend(self, work: Callable[[Connection], T], *, patient: bool = False) -> T:
+    async def lend[T](self, work: Callable[[Connection], T], *, patient: bool = False) -> T:
         """Runs `work` on the event loop, in one greenlet. `patient` work has no deadline."""
         has_kept_one = await self._await_kept_connection()
         try:
@@ -77,7 +76,9 @@ class Pool:
                 return await self._kept.acquire()
         return False
 
-    def _lend(self, work: Callable[[Connection], T], waiting: asyncio.Timeout, patient: bool) -> T:
+    def _lend[T](
+        self, work: Callable[[Connection], T], waiting: asyncio.Timeout, patient: bool
+    ) -> T:
         with self._live_connection() as connection:
             waiting.reschedule(None)
             raw = connection.connection.driver_connection
@@ -87,7 +88,7 @@ class Pool:
                 timer = asyncio.get_running_loop().call_later(self._deadline, self._give_up, raw)
             try:
                 return work(connection)
-            except (Refusal, exc.IntegrityError):
+            except Refusal, exc.IntegrityError:
                 raise
             except BaseException:
                 self._sever(raw)  # it may be in mid-statement, so nobody else may have it

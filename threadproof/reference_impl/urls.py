@@ -21,7 +21,7 @@ def parse(text: str, name: str = "The database URL") -> URL:
     try:
         url = make_url(text.strip())
         kind = _KINDS[url.get_backend_name().lower()]
-    except (ArgumentError, KeyError, ValueError):
+    except ArgumentError, KeyError, ValueError:
         raise InputError(
             f"{name} must look like postgresql://user:password@host/name, mysql://..., "
             "opengauss://... or sqlite:///file."

@@ -24,7 +24,7 @@ def require(holds: object, expected: str, received: object) -> None:
 def _json_in(reply: Reply) -> Any:
     try:
         return json.loads(reply.body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Failure("not-json", reply.body[:4000].decode(errors="replace")) from None
 
 
@@ -85,7 +85,7 @@ class Caller:
         reply = self._client.request("POST", path, self._headers, encoded, self._site.timeout)
         return _json_in(reply), reply.ended
 
-    def become_guest(self) -> tuple["Caller", float]:
+    def become_guest(self) -> tuple[Caller, float]:
         answer, ended = self._post("/guest", {})
         token = answer.get("token") if isinstance(answer, dict) else None
         require(token and isinstance(token, str), "a guest's token", "none")

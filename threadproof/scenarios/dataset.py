@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import TypeVar
 from urllib.parse import quote
 
 import gevent
@@ -12,8 +11,6 @@ from threadproof.errors import TargetError
 from threadproof.scenarios.api import Api, Caller, require
 from threadproof.scenarios.http import Failure
 from threadproof.scenarios.plan import CONVERSATIONS, MARK, Data, Site
-
-T = TypeVar("T")
 
 PAGE = 20
 RARE_MATCHES = 10
@@ -46,7 +43,7 @@ def last_turn_tag(site: Site, conversation: int) -> str:
     return f"c{conversation}t{site.workload.history_turns - 1}"
 
 
-def _in_parallel(work: Callable[[T], None], items: Iterable[T]) -> None:
+def _in_parallel[T](work: Callable[[T], None], items: Iterable[T]) -> None:
     """Raises the first failure, once the requests in flight have been answered."""
     waiting, group = iter(items), Group()
     failures: list[Exception] = []

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 class _Stage:
     """What the users of one target share, from the first one's start until the test stops."""
 
-    def __init__(self, environment: Environment, user: "ThreadUser") -> None:
+    def __init__(self, environment: Environment, user: ThreadUser) -> None:
         self._environment, self._deployed = environment, ExitStack()
         path = user.target_file or os.environ.get("THREADPROOF_TARGET")
         target = load_target(path) if path else target_from({"url": user.host or ""})

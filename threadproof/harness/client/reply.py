@@ -21,7 +21,7 @@ class Json(dict[str, Any]):
 def parse_json(data: bytes, source: str) -> Any:
     try:
         return json.loads(data.decode(), object_hook=Json, parse_constant=_refuse)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Violation(f"JSON in UTF-8 from {source}", data.decode(errors="replace")) from None
 
 

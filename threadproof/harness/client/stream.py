@@ -23,7 +23,7 @@ def text_in(event: Event) -> str:
     """The visible text of the token in an event, if it has one."""
     try:
         token = token_of(event)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Violation(f"JSON in the event {event.name!r}", repr(event.data)) from None
     return token.text if token else ""
 

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from threadproof.harness.client.connection import Connection, Routes, judged, route_of
@@ -24,8 +24,6 @@ from threadproof.harness.verdicts import (
     expect_equal,
     together,
 )
-
-T = TypeVar("T")
 
 MARK = "threadproof"  # a metadata key on every thread made here; its value is the check's tag
 LIVE = ("pending", "running")
@@ -283,7 +281,7 @@ class User(Connection):
         )
         return str(record["status"])
 
-    async def eventually(
+    async def eventually[T](
         self,
         read: Callable[[], Awaitable[T]],
         holds: Callable[[T], object],
@@ -311,7 +309,7 @@ class User(Connection):
                 thread = waiting.pop()
                 try:
                     await self._remove(thread, has_run=f"{thread}/runs" in runs_asked)
-                except (Violation, NotObservable):
+                except Violation, NotObservable:
                     left.append(thread)
                 self.made.discard(thread)
 

@@ -30,7 +30,7 @@ def engine_answers() -> bool:
     try:
         with closing(docker.DockerClient(base_url=host, timeout=5)) as engine:
             return bool(engine.ping())
-    except (DockerException, OSError):
+    except DockerException, OSError:
         return False
 
 

@@ -21,7 +21,7 @@ class Traffic:
     round_trips: int = 0  # times that the server spoke first, or after the database had
     bytes_from_database: int = 0
 
-    def __sub__(self, earlier: "Traffic") -> "Traffic":
+    def __sub__(self, earlier: Traffic) -> Traffic:
         return Traffic(**{name: now - vars(earlier)[name] for name, now in vars(self).items()})
 
 

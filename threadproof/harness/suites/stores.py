@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import ExitStack, asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from threadproof.errors import DatabaseError
 from threadproof.harness.check import Check
@@ -11,8 +11,6 @@ from threadproof.harness.client import Reply, User
 from threadproof.harness.client.user import path_of
 from threadproof.harness.probes.store import Store
 from threadproof.harness.verdicts import NotObservable, Violation, expect, together
-
-T = TypeVar("T")
 
 
 def checkpoint_store(check: Check) -> Store:
@@ -41,7 +39,7 @@ async def checkpoints_held(check: Check) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def in_flight(
+async def in_flight[T](
     requests: Iterable[Coroutine[Any, Any, T]],
 ) -> AsyncIterator[list[asyncio.Task[T]]]:
     """Requests that go on in the background, and are given up when the block ends."""
@@ -60,7 +58,7 @@ def patient(user: User) -> User:
     return user
 
 
-async def promptly(check: Check, what: str, *steps: Coroutine[Any, Any, T]) -> list[T]:
+async def promptly[T](check: Check, what: str, *steps: Coroutine[Any, Any, T]) -> list[T]:
     try:
         async with asyncio.timeout(check.target.timeout):
             return await together(*steps)

@@ -5,7 +5,7 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from sqlalchemy import URL, Connection, StaticPool, create_engine, exc
 from sqlalchemy.schema import CreateIndex, CreateTable
@@ -16,8 +16,6 @@ from threadproof.reference_impl.pool import Pool, unavailable
 from threadproof.reference_impl.refusals import Refusal
 from threadproof.reference_impl.settings import DatabaseSettings
 
-P = ParamSpec("P")
-T = TypeVar("T")
 NAME = "business database"
 _DEADLOCK = 1213
 _DEFAULT_DEADLINE = 30
@@ -26,13 +24,13 @@ _DEFAULT_DEADLINE = 30
 class Database(ABC):
     kind: str
 
-    async def run(
+    async def run[**P, T](
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For reads, and for a write of one statement."""
         return await self._lend(lambda connection: work(connection, *args, **kwargs), False)
 
-    async def transact(
+    async def transact[**P, T](
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         def bound(connection: Connection) -> T:
@@ -40,32 +38,32 @@ class Database(ABC):
 
         return await self._lend(lambda connection: _in_transaction(connection, bound), True)
 
-    async def maintain(self, work: Callable[[Connection], T]) -> T:
+    async def maintain[T](self, work: Callable[[Connection], T]) -> T:
         """For schema changes, which take as long as they take."""
         return await self._lend(work, True)
 
     @abstractmethod
-    async def _lend(self, work: Callable[[Connection], T], writes: bool) -> T: ...
+    async def _lend[T](self, work: Callable[[Connection], T], writes: bool) -> T: ...
 
     @abstractmethod
     async def close(self) -> None: ...
 
 
-def _in_transaction(connection: Connection, work: Callable[[Connection], T]) -> T:
+def _in_transaction[T](connection: Connection, work: Callable[[Connection], T]) -> T:
     # SQLite has no row locks; taking its one write lock at once does their job.
     connection.exec_driver_sql(
         "BEGIN IMMEDIATE" if connection.dialect.name == "sqlite" else "BEGIN"
     )
     try:
         result = work(connection)
-    except (Refusal, exc.IntegrityError):
+    except Refusal, exc.IntegrityError:
         connection.exec_driver_sql("ROLLBACK")
         raise
     connection.exec_driver_sql("COMMIT")
     return result
 
 
-def _despite_deadlocks(
+def _despite_deadlocks[T](
     connection: Connection, work: Callable[[Connection], T], tries: int = 5
 ) -> T:
     """InnoDB can deadlock even a lone statement with a delete, and rolls one of them back."""
@@ -97,10 +95,10 @@ class ServerDatabase(Database):
             pool_recycle=settings.pool_recycle,
         )
 
-    async def _lend(self, work: Callable[[Connection], T], writes: bool) -> T:
+    async def _lend[T](self, work: Callable[[Connection], T], writes: bool) -> T:
         return await self.pool.lend(lambda connection: _despite_deadlocks(connection, work))
 
-    async def maintain(self, work: Callable[[Connection], T]) -> T:
+    async def maintain[T](self, work: Callable[[Connection], T]) -> T:
         return await self.pool.lend(work, patient=True)
 
     async def close(self) -> None:
@@ -121,15 +119,15 @@ class FileDatabase(Database):
         self._writer = ThreadPoolExecutor(1, "sqlite-writer")
         self._readers = ThreadPoolExecutor(4, "sqlite-reader")
 
-    async def _lend(self, work: Callable[[Connection], T], writes: bool) -> T:
+    async def _lend[T](self, work: Callable[[Connection], T], writes: bool) -> T:
         return await self._in_thread(
             work, self._writer if writes else self._readers, self._deadline
         )
 
-    async def maintain(self, work: Callable[[Connection], T]) -> T:
+    async def maintain[T](self, work: Callable[[Connection], T]) -> T:
         return await self._in_thread(work, self._writer, None)
 
-    async def _in_thread(
+    async def _in_thread[T](
         self, work: Callable[[Connection], T], threads: Executor, deadline: float | None
     ) -> T:
         def connected() -> T:
@@ -167,7 +165,7 @@ class MemoryDatabase(Database):
                 for index in table.indexes - {schema.one_space_of_ids}:
                     connection.execute(CreateIndex(index))
 
-    async def _lend(self, work: Callable[[Connection], T], writes: bool) -> T:
+    async def _lend[T](self, work: Callable[[Connection], T], writes: bool) -> T:
         with self._engine.connect() as connection:
             return work(connection)
 

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
@@ -12,7 +12,6 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-T = TypeVar("T")
 Saver = BaseCheckpointSaver[str]
 Place = tuple[str, str]  # a checkpoint's namespace and id
 
@@ -31,7 +30,7 @@ class Backend(ABC):
     store: BaseStore
 
     @abstractmethod
-    async def with_saver(self, work: Callable[[Saver], Awaitable[T]]) -> T: ...
+    async def with_saver[T](self, work: Callable[[Saver], Awaitable[T]]) -> T: ...
 
     @abstractmethod
     async def erase(self, key: str, journal: Journal) -> None:
@@ -64,7 +63,7 @@ class MemoryBackend(Backend):
         self._saver = InMemorySaver(serde=serde)
         self.store = store or InMemoryStore()
 
-    async def with_saver(self, work: Callable[[Saver], Awaitable[T]]) -> T:
+    async def with_saver[T](self, work: Callable[[Saver], Awaitable[T]]) -> T:
         return await work(self._saver)
 
     async def erase(self, key: str, journal: Journal) -> None:

@@ -21,7 +21,7 @@ async def listed(backend: Backend, config: RunnableConfig, **options: Any) -> li
     """Drains and closes the saver's iterator, so that a slow reader holds no lock or connection."""
 
     async def drain(saver: Saver) -> list[CheckpointTuple]:
-        iterator = cast(AsyncGenerator[CheckpointTuple, None], saver.alist(config, **options))
+        iterator = cast(AsyncGenerator[CheckpointTuple], saver.alist(config, **options))
         async with aclosing(iterator):
             return [saved async for saved in iterator]
 

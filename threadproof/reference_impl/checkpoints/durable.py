@@ -7,7 +7,7 @@ for its one lock, and a connection that we hold is one that we can give up at th
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -23,7 +23,6 @@ from threadproof.reference_impl.first_contact import ServerFacts
 from threadproof.reference_impl.pool import Pool, unavailable
 from threadproof.reference_impl.settings import CheckpointerSettings
 
-T = TypeVar("T")
 NAME = "checkpoint store"
 
 
@@ -134,7 +133,7 @@ class DurableBackend(Backend):
             await_only(raw.commit())  # type: ignore[union-attr]
         connection.invalidate()
 
-    async def _lend(self, work: Callable[[Connection], T]) -> T:
+    async def _lend[T](self, work: Callable[[Connection], T]) -> T:
         if self._pool is None:
             try:
                 async with asyncio.timeout(self._settings.timeout):
@@ -144,7 +143,7 @@ class DurableBackend(Backend):
         assert self._pool
         return await self._pool.lend(work)
 
-    async def _with(self, make: Callable[[Any], Any], work: Callable[[Any], Awaitable[T]]) -> T:
+    async def _with[T](self, make: Callable[[Any], Any], work: Callable[[Any], Awaitable[T]]) -> T:
         def on(connection: Connection) -> T:
             instance = make(connection.connection.driver_connection)
             instance.is_setup = True  # or SQLite's would make its tables again
@@ -152,10 +151,10 @@ class DurableBackend(Backend):
 
         return await self._lend(on)
 
-    async def with_saver(self, work: Callable[[Saver], Awaitable[T]]) -> T:
+    async def with_saver[T](self, work: Callable[[Saver], Awaitable[T]]) -> T:
         return await self._with(lambda raw: self._saver_class(raw, serde=self._serde), work)
 
-    async def with_store(self, work: Callable[[BaseStore], Awaitable[T]]) -> T:
+    async def with_store[T](self, work: Callable[[BaseStore], Awaitable[T]]) -> T:
         return await self._with(self._store_class, work)
 
     def for_storing(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -196,7 +195,7 @@ class _PooledStore(BaseStore):
         return from_a_node_thread(self.abatch(ops), self._loop)
 
 
-def from_a_node_thread(call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+def from_a_node_thread[T](call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
     """Lets a blocking node make an async call. On the loop itself, that would hang the server."""
     if asyncio._get_running_loop() is loop:
         call.close()

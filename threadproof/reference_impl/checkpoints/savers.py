@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -19,8 +19,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from threadproof.reference_impl.checkpoints import copying
 from threadproof.reference_impl.checkpoints.backend import Backend, Journal, Place, Saver
 from threadproof.reference_impl.checkpoints.durable import from_a_node_thread
-
-T = TypeVar("T")
 
 
 def _renamed(config: RunnableConfig, thread_id: str) -> RunnableConfig:
@@ -44,7 +42,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     def stored(self, config: RunnableConfig) -> RunnableConfig:
         return _renamed(config, self.key)
 
-    async def _write(self, work: Callable[[Saver], Awaitable[T]]) -> T:
+    async def _write[T](self, work: Callable[[Saver], Awaitable[T]]) -> T:
         return await self.backend.with_saver(work)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -168,7 +166,7 @@ class RunSaver(ThreadSaver):
         self._journal.writes.add(_place(config))
         await super().aput_writes(config, writes, task_id, task_path)
 
-    async def _write(self, work: Callable[[Saver], Awaitable[T]]) -> T:
+    async def _write[T](self, work: Callable[[Saver], Awaitable[T]]) -> T:
         await self._hold()
         if self._closed:
             raise RuntimeError("The run has ended, so it can no longer write.")

@@ -7,7 +7,7 @@ more than its database does.
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from inspect import get_annotations
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect, Request
@@ -25,7 +25,6 @@ from threadproof.reference_impl.routes.fields import is_id
 from threadproof.reference_impl.service import Service
 
 GUEST_COOKIE = "threadproof_guest"
-Model = TypeVar("Model", bound=BaseModel)
 Handler = Callable[..., Awaitable[Any]]
 
 
@@ -82,7 +81,7 @@ class Call:
         if self.caller.guest:
             self.service.guests.admit_write(self.caller, size or self.body_size)
 
-    async def body(self, model: type[Model]) -> Model:
+    async def body[Model: BaseModel](self, model: type[Model]) -> Model:
         chunks = []
         declared = int(self.request.headers.get("content-length", 0))
         if declared <= limits.BODY_BYTES:
@@ -99,7 +98,7 @@ class Call:
         # The SDKs send null for an option that was not set.
         return _validated(model, {key: value for key, value in sent.items() if value is not None})
 
-    def query(self, model: type[Model]) -> Model:
+    def query[Model: BaseModel](self, model: type[Model]) -> Model:
         sent: dict[str, Any] = {}
         for key, value in self.request.query_params.multi_items():
             if value and (field := model.model_fields.get(key)):
@@ -113,7 +112,7 @@ def _items(value: str) -> list[str]:
     return [item.strip('[]" ') for item in value.split(",") if item.strip('[]" ')]
 
 
-def _validated(model: type[Model], sent: dict[str, Any]) -> Model:
+def _validated[Model: BaseModel](model: type[Model], sent: dict[str, Any]) -> Model:
     try:
         return model.model_validate(sent)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 """Field types that several requests share."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
@@ -9,7 +9,6 @@ from pydantic.functional_validators import PlainValidator
 
 from threadproof.reference_impl import limits
 
-T = TypeVar("T")
 _ID = re.compile(rf"[^/\x00-\x1f\x7f\ud800-\udfff]{{1,{limits.ID_CHARACTERS}}}")
 
 
@@ -37,7 +36,7 @@ def _exactly(kind: type, name: str) -> tuple[PlainValidator, WithJsonSchema]:
     return PlainValidator(check), WithJsonSchema({"type": name})
 
 
-def _storable(value: T) -> T:
+def _storable[T](value: T) -> T:
     """Refuses what a checkpoint would alter or fail on."""
     try:
         orjson.dumps(value, vars)
@@ -48,7 +47,7 @@ def _storable(value: T) -> T:
     return value
 
 
-def _without_nul(value: T) -> T:
+def _without_nul[T](value: T) -> T:
     if re.search(rb"(?<!\\)(\\\\)*\\u0000", orjson.dumps(_storable(value))):
         raise ValueError("can't hold a NUL character")
     return value
@@ -62,8 +61,10 @@ def _unsupported(value: Any) -> None:
 Id = Annotated[str, AfterValidator(_id)]
 Text = Annotated[str, *_exactly(str, "string")]
 Object = Annotated[dict[str, Any], *_exactly(dict, "object")]
-Storable = Annotated[T, AfterValidator(_storable)]
-Searchable = Annotated[T, AfterValidator(_without_nul)]  # goes into a saver's text or JSON column
+type Storable[T] = Annotated[T, AfterValidator(_storable)]
+type Searchable[T] = Annotated[
+    T, AfterValidator(_without_nul)
+]  # goes into a saver's text or JSON column
 Unsupported = Annotated[None, BeforeValidator(_unsupported)]
 Limit = Annotated[int, Field(ge=0, le=limits.PAGE_SIZE)]
 Offset = Annotated[int, Field(ge=0, le=limits.OFFSET)]

@@ -42,7 +42,7 @@ class Follower:
         return self._response(self._answer(), "application/json", "join", cancel_on_disconnect)
 
     def _response(
-        self, chunks: AsyncGenerator[bytes, None], media_type: str, rejoin: str, cancel: bool
+        self, chunks: AsyncGenerator[bytes], media_type: str, rejoin: str, cancel: bool
     ) -> Streamed:
         path = path_of(self.run)
         headers = {"content-location": path, "location": f"{path}/{rejoin}"}
@@ -78,7 +78,7 @@ class Follower:
                 await asyncio.sleep(TICK_SECONDS)
         return self.run.lease is None
 
-    async def _events(self, after: int, modes: Collection[str]) -> AsyncGenerator[bytes, None]:
+    async def _events(self, after: int, modes: Collection[str]) -> AsyncGenerator[bytes]:
         if self._log:
             if after >= 0:
                 yield b""  # the headers need not wait for the next event
@@ -96,7 +96,7 @@ class Follower:
             yield frame("values", await self._output())
         yield frame("end", {"status": self.run.status})
 
-    async def _answer(self) -> AsyncGenerator[bytes, None]:
+    async def _answer(self) -> AsyncGenerator[bytes]:
         while not await self.has_ended():
             yield b"\n"  # white space keeps a proxy from hanging up, and is still JSON
         error = json.loads(self.run.error) if self.run.error else None

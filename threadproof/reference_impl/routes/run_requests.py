@@ -83,7 +83,7 @@ class RunRequest(AtCheckpoint):
     strict_resume: Unsupported = None
 
     @model_validator(mode="after")
-    def _one_kind_of_input(self) -> "RunRequest":
+    def _one_kind_of_input(self) -> RunRequest:
         if self.command and self.input:
             raise ValueError("give either input or command, not both")
         return self

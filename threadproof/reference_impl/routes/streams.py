@@ -17,7 +17,7 @@ class Streamed(Response):
 
     def __init__(
         self,
-        chunks: AsyncGenerator[bytes, None],
+        chunks: AsyncGenerator[bytes],
         media_type: str,
         headers: dict[str, str],
         on_disconnect: Callable[[], Awaitable[None]] | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from threadproof.harness.check import Check
 from threadproof.harness.clauses import clause
@@ -20,8 +20,6 @@ from threadproof.harness.verdicts import (
     expect,
     expect_equal,
 )
-
-T = TypeVar("T")
 
 HISTORIES, STEPS, SLOTS, SHRINK_ATTEMPTS = 4, 36, 3, 60
 WEIGHTS = {"create": 4, "patch": 3, "chat": 2, "delete": 1.5, "copy": 1, "read": 4, "search": 3}
@@ -136,7 +134,7 @@ def history(random: Random, users: int) -> list[Step]:
     return steps
 
 
-async def shrink(items: list[T], still_fails: Callable[[list[T]], Awaitable[bool]]) -> list[T]:
+async def shrink[T](items: list[T], still_fails: Callable[[list[T]], Awaitable[bool]]) -> list[T]:
     """Drop ever smaller stretches for as long as the failure stays."""
     size, attempts = len(items) // 2, 0
     while size:

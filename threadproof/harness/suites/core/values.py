@@ -14,7 +14,7 @@ def same(written: Any, read: Any) -> bool:
     if isinstance(written, dict) and isinstance(read, dict):
         return written.keys() == read.keys() and all(same(written[k], read[k]) for k in written)
     if isinstance(written, list) and isinstance(read, list):
-        return len(written) == len(read) and all(map(same, written, read))
+        return len(written) == len(read) and all(map(same, written, read, strict=True))
     if isinstance(written, bool) or isinstance(read, bool):
         return written is read
     if isinstance(written, float) and isinstance(read, int):
@@ -41,5 +41,5 @@ def moment(written: Any) -> datetime:
         if isinstance(written, str):
             return datetime.fromisoformat(written)
         return datetime.fromtimestamp(written / (1000 if written > 1e11 else 1), UTC)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise Violation("a time", written) from None

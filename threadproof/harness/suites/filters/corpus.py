@@ -80,7 +80,7 @@ class Corpus:
             for simpler in query.simpler():
                 try:
                     await self.judge(asker, simpler)
-                except (Unsupported, NotObservable):
+                except Unsupported, NotObservable:
                     continue
             raise
 

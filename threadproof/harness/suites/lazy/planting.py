@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _saver(store: Store) -> Iterator["BaseCheckpointSaver[Any]"]:
+def _saver(store: Store) -> Iterator[BaseCheckpointSaver[Any]]:
     """LangGraph's own, on the tables that the server made. They are slow to import."""
     with store.cursor() as cursor:
         if store.kind == "postgres":
