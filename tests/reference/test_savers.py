@@ -1,5 +1,6 @@
 """LangGraph's own conformance suite, on each saver as a graph meets it in the reference."""
 
+import asyncio
 import secrets
 from collections import defaultdict
 
@@ -41,9 +42,12 @@ class AnyThread(BaseCheckpointSaver):
         await self._backend.delete(self._keys[thread_id])
 
 
+def backend_on(url):
+    return open_backend(configuration.load(checkpointer=url, environment={}).settings.checkpointer)
+
+
 async def assert_conforms(url):
-    settings = configuration.load(checkpointer=url, environment={}).settings
-    backend = open_backend(settings.checkpointer)
+    backend = backend_on(url)
 
     @checkpointer_test(name=backend.kind)
     async def saver():
@@ -74,9 +78,7 @@ async def test_conformance_under_the_other_accepted_collations(fresh_database, c
 @pytest.mark.long
 async def test_mysql_reads_only_the_values_of_the_checkpoint_that_is_asked_for(fresh_database):
     url = fresh_database("mysql")
-    backend = open_backend(
-        configuration.load(checkpointer=url, environment={}).settings.checkpointer
-    )
+    backend = backend_on(url)
     saver, config = ThreadSaver(backend, "long"), {"configurable": {"thread_id": "long"}}
     config["configurable"]["checkpoint_ns"] = ""
 
@@ -97,3 +99,23 @@ async def test_mysql_reads_only_the_values_of_the_checkpoint_that_is_asked_for(f
         assert rows_walked() - before < 100
     finally:
         await backend.close()
+
+
+@pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres", "mysql"])
+async def test_the_store_lists_namespaces_by_pattern(fresh_database, kind):
+    backend = backend_on(kind if kind == "memory" else fresh_database(kind))
+    try:
+        for namespace in [("users", "ann"), ("teams", "red")]:
+            await backend.store.aput(namespace, "note", {"text": "hello"})
+        for pattern in [{"prefix": ("users",)}, {"prefix": ("*", "ann")}, {"suffix": ("ann",)}]:
+            assert await backend.store.alist_namespaces(**pattern) == [("users", "ann")]
+    finally:
+        await backend.close()
+
+
+async def test_replicas_take_turns_to_set_up_one_sqlite_file(tmp_path):
+    for attempt in range(10):
+        backends = [backend_on(f"sqlite:///{tmp_path}/{attempt}.db") for _ in range(4)]
+        outcomes = await asyncio.gather(*(b.prepare() for b in backends), return_exceptions=True)
+        await asyncio.gather(*(backend.close() for backend in backends))
+        assert outcomes == [None] * 4

@@ -50,7 +50,7 @@ def test_the_tap_counts_and_overhears(tap):
         earlier = tap.traffic()
         with tap.overhearing() as heard:
             assert [ask(connection, b"ab") for _ in range(3)] == [b"ab"] * 3
-    assert tap.traffic() - earlier == Traffic(0, 3, 6, 6)
+    assert tap.traffic() - earlier == Traffic(0, 3, 6)
     assert (tap.traffic().connections, heard) == (1, b"ababab")
 
 

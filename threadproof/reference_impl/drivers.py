@@ -139,7 +139,11 @@ class DurableSqlite(sqlite3.Connection):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+        try:
+            self.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+        except sqlite3.Error:
+            self.close()
+            raise
 
 
 def sqlite_arguments(url: URL, timeout: float) -> dict[str, Any]:

@@ -5,14 +5,19 @@ for its one lock, and a connection that we hold is one that we can give up at th
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import fcntl
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import BaseStore, Op, Result
-from sqlalchemy import Connection, text
+from sqlalchemy import URL, Connection, text
 from sqlalchemy.util import await_only
 
 from threadproof.errors import DatabaseError, InputError
@@ -74,6 +79,17 @@ def _refuse_unfit_mysql(facts: ServerFacts) -> None:
         )
 
 
+@asynccontextmanager
+async def _alone_in(url: URL) -> AsyncIterator[None]:
+    """Locks an SQLite file's folder. SQLite's own lock would end at the set-up's first commit."""
+    folder = os.open(Path(str(url.database)).parent, os.O_RDONLY)
+    try:
+        await asyncio.to_thread(fcntl.flock, folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 class DurableBackend(Backend):
     def __init__(self, settings: CheckpointerSettings, read_only: bool = False) -> None:
         self._settings = settings
@@ -109,7 +125,8 @@ class DurableBackend(Backend):
         )
         try:
             if not self._read_only:
-                await pool.lend(lambda connection: self._set_up(connection, facts), patient=True)
+                async with _alone_in(self._url) if self.kind == "sqlite" else nullcontext():
+                    await pool.lend(partial(self._set_up, facts=facts), patient=True)
         except BaseException:
             await pool.close()
             raise
@@ -143,19 +160,22 @@ class DurableBackend(Backend):
         assert self._pool
         return await self._pool.lend(work)
 
-    async def _with[T](self, make: Callable[[Any], Any], work: Callable[[Any], Awaitable[T]]) -> T:
+    async def _with[T](
+        self, make: Callable[[Any], Any], work: Callable[[Any], Awaitable[T]], is_setup: bool
+    ) -> T:
         def on(connection: Connection) -> T:
             instance = make(connection.connection.driver_connection)
-            instance.is_setup = True  # or SQLite's would make its tables again
+            instance.is_setup = is_setup  # if not, SQLite's sets itself up again
             return await_only(work(instance))
 
         return await self._lend(on)
 
     async def with_saver[T](self, work: Callable[[Saver], Awaitable[T]]) -> T:
-        return await self._with(lambda raw: self._saver_class(raw, serde=self._serde), work)
+        return await self._with(lambda raw: self._saver_class(raw, serde=self._serde), work, True)
 
     async def with_store[T](self, work: Callable[[BaseStore], Awaitable[T]]) -> T:
-        return await self._with(self._store_class, work)
+        # Setting up also gives the connection an SQL function that namespace patterns need.
+        return await self._with(self._store_class, work, is_setup=self._read_only)
 
     def for_storing(self, checkpoint: Checkpoint) -> Checkpoint:
         if self.kind == "sqlite":
