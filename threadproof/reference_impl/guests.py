@@ -24,7 +24,7 @@ from threadproof.reference_impl.settings import GuestSettings, RunSettings
 TOKEN_PREFIX = "guest-"
 Charge = Callable[[int], None]
 # What Python and SQLite spend around the bytes that are counted.
-_BYTES_PER_GUEST = 4000
+_BYTES_PER_GUEST = 5000
 _BYTES_PER_VALUE = 400
 _BYTES_PER_REQUEST = 1500
 _DELETIONS_PER_TURN = 20  # deleting in memory never waits, so it would hold the event loop
@@ -144,6 +144,7 @@ class Guests:
                     await asyncio.sleep(0)
         if guest := self._longest_idle_first.pop(name, None):
             self._size -= guest.size
+            del guest.backend  # it refers back to the guest, and would wait for a full collection
 
     async def keep_bounded(self) -> None:
         await asyncio.gather(self._keep_in_budget(), self._expire_idle())
