@@ -44,9 +44,10 @@ def test_only_what_is_handed_over_is_probed(running_reference):
     probes = {"business": f"sqlite:///{data}/business.sqlite", "files": [str(data)]}
     with deploy(target_from(keys | {"probes": probes})) as deployment:
         assert "table tp_users" in deployment.places_holding("alice")
-    mistyped = target_from(keys | {"probes": {"logs": [str(data / "absent")]}})
-    with pytest.raises(InputError, match="does not exist"), deploy(mistyped):
-        pass
+    for probes in ({"logs": [str(data / "absent")]}, {"business": f"sqlite:///{data}/absent"}):
+        mistyped = target_from(keys | {"probes": probes})
+        with pytest.raises(InputError, match="does not exist"), deploy(mistyped):
+            pass
 
 
 def until(condition):

@@ -187,7 +187,8 @@ def _take_over_probes(deployment: Deployment) -> None:
     def store_at(url: str, holds_checkpoints: bool) -> Store:
         patterns = target.probes.checkpoint_tables
         if url.startswith("sqlite"):
-            return Store(path_of(url.partition(":///")[2]), patterns, holds_checkpoints)
+            locate = path_of if server else existing  # a new server may not have made it yet
+            return Store(locate(url.partition(":///")[2]), patterns, holds_checkpoints)
         address = Address.parse(url)
         deployment.keep_secret(address.password)
         store = Store(address, patterns, holds_checkpoints)
