@@ -1,16 +1,15 @@
 // `SDK=oldest node --import ./use-sdk.js` resolves the shipped modules' imports as a team's
 // bundler would, with that one of the two installed SDKs.
 
-import { register } from "node:module";
-import { isMainThread } from "node:worker_threads";
+import { registerHooks } from "node:module";
 
-if (isMainThread) register(import.meta.url);
+registerHooks({ resolve });
 
-export async function resolve(specifier, context, next) {
+function resolve(specifier, context, next) {
   if (!context.parentURL || context.parentURL.includes("/node_modules/")) return next(specifier);
   if (!specifier.startsWith(".")) {
     const name = specifier.replace("@langchain/langgraph-sdk", `sdk-${process.env.SDK}`);
     return next(name, { ...context, parentURL: import.meta.url });
   }
-  return { ...(await next(specifier)), format: "module" };
+  return { ...next(specifier), format: "module" };
 }
