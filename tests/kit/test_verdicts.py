@@ -1,15 +1,17 @@
 import asyncio
 import json
 import subprocess
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from threadproof.errors import InputError
-from threadproof.harness.check import Session
+from threadproof.harness.check import Check, Session
 from threadproof.harness.clauses import Clause, select
 from threadproof.harness.client.trace import Exchange
 from threadproof.harness.suites.core.test_model import shrink
+from threadproof.harness.target import reference_target
 from threadproof.harness.verdicts import (
     NotObservable,
     Unproven,
@@ -108,3 +110,19 @@ def test_clauses_are_chosen_by_id_area_or_glob():
         ids("state.emty")
     with pytest.raises(InputError, match="needs the profile 'core'"):
         select(["lazy"], ["state.empty"])
+
+
+def test_a_request_that_fails_after_its_check_gave_up_prints_nothing(caplog):
+    async def fail():
+        await asyncio.sleep(0)
+        raise Violation("an answer", "a server's text, with a credential")
+
+    async def give_up():
+        request = asyncio.create_task(fail())
+        asyncio.shield(request).cancel()
+        await asyncio.wait([request])
+        await asyncio.sleep(0)
+
+    with closing(Check(Session(target=reference_target(), deployment=None, seed=0), "")) as check:
+        check.run(give_up())
+    assert caplog.text == ""

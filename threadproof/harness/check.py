@@ -108,6 +108,9 @@ class Check:
         self._tag = secrets.token_hex(8)
         self._users: list[User] = []
         self._loop = asyncio.Runner(loop_factory=uvloop.new_event_loop)
+        # A request that its check gave up on may still fail. asyncio would print the error, with
+        # the server's text and any credential in it.
+        self._loop.get_loop().set_exception_handler(lambda loop, context: None)
 
     def user(self, name: str, credentials: Mapping[str, str], url: str | None = None) -> User:
         """Any caller. With no credentials it is a visitor, who keeps the cookies it is given."""
