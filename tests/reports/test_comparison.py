@@ -45,7 +45,8 @@ def test_a_longer_graph_shows_in_round_trips(tmp_path, monkeypatch, shared_serve
     trips = {(t.operation, t.store): t for t in results.comparisons[0].round_trips}
     assert trips["run", "checkpoint"].outcome == "regression"
     assert trips["create", "business"].outcome == "pass"
-    assert trips["create", "business"].base == trips["create", "business"].candidate >= 1
+    # One insert, and a look-up of the token wherever its cache has run out.
+    assert {trips["create", "business"].base, trips["create", "business"].candidate} <= {1, 2}
     assert "more round trips to the checkpoint database" in decide(results).reason
 
 
